@@ -1,0 +1,88 @@
+//! The stream of events that logs, tools and checkers observe.
+
+use crate::mapping::{MapItem, Mapping};
+use crate::{Block, DeviceAddr, DeviceId, DeviceSpan, HostAddr, Name, Pointer, Region, Site};
+
+/// Watches a runtime.
+pub trait Observer: Send + Sync {
+    /// Called on the thread that does the work, possibly with a device's table locked. It must
+    /// not call the runtime.
+    fn observe(&self, site: &'static Site, event: &Event<'_>);
+}
+
+/// A kind of directive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Construct {
+    /// `target`.
+    Target,
+    /// `target enter data`, or the start of `target data`.
+    EnterData,
+    /// `target exit data`, or the end of `target data`.
+    ExitData,
+    /// `target update`.
+    Update,
+}
+
+/// A call of the host's OpenMP runtime that creates work or orders it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskingCall {
+    /// A task is created.
+    CreateTask,
+    /// The task of a deferred device construct is created.
+    CreateTargetTask,
+    /// A task is handed over to run later.
+    Submit,
+    /// A task is handed over to run after its dependences.
+    SubmitWithDependences,
+    /// A task begins on the spot.
+    BeginUndeferred,
+    /// Such a task ends.
+    EndUndeferred,
+    /// `taskwait`.
+    Taskwait,
+    /// A wait for dependences.
+    WaitForDependences,
+    /// The start of a `taskgroup`.
+    BeginTaskgroup,
+    /// The end of a `taskgroup`.
+    EndTaskgroup,
+    /// A barrier.
+    Barrier,
+    /// The start of a parallel region.
+    Fork,
+}
+
+/// Something that the runtime did.
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Event<'a> {
+    /// A construct begins, with these list items.
+    Begin { device: DeviceId, construct: Construct, items: &'a [MapItem] },
+    /// A construct has ended, well or not.
+    End { device: DeviceId, construct: Construct },
+    /// An image was loaded.
+    ImageLoaded { device: DeviceId, bytes: &'a [u8] },
+    /// Device memory was allocated.
+    Allocated(&'a Block),
+    /// Device memory was freed.
+    Freed(&'a Block),
+    /// A mapping was entered in the table.
+    Mapped { device: DeviceId, mapping: &'a Mapping },
+    /// A construct changed a mapping's counts, and it stays.
+    Recounted { device: DeviceId, mapping: &'a Mapping },
+    /// A mapping left the table.
+    Unmapped { device: DeviceId, mapping: &'a Mapping },
+    /// A pointer or empty section matches no mapping, so a kernel gets its host value.
+    Unmatched { device: DeviceId, item: &'a MapItem },
+    /// The device copy of a pointer was set.
+    Attached { device: DeviceId, pointer: HostAddr, value: DeviceAddr },
+    /// Bytes were copied; for a rectangle, `len` is their total.
+    Copied { from: Pointer, to: Pointer, len: usize, name: Name },
+    /// Device memory was set to one byte. However that was done, it is one event.
+    Filled { device: DeviceId, span: DeviceSpan, byte: u8 },
+    /// A kernel is about to start.
+    Launch { device: DeviceId, kernel: &'a str, region: &'a Region, args: &'a [usize] },
+    /// The program is about to call the host's OpenMP runtime.
+    Tasking(TaskingCall),
+}

@@ -1,0 +1,227 @@
+//! Runs a target region: maps its data, builds its arguments, launches, unmaps.
+
+use crate::device::{AllocationRequest, DeviceError, Grid, Pool, Route};
+use crate::mapping::{Clauses, MapItem, MapType, Table, Transfer};
+use crate::runtime::{DeviceState, origin};
+use crate::{
+    Block, Construct, DeviceAddr, DeviceId, Error, Event, FailedLaunch, HostAddr, HostSpan, Name,
+    Purpose, Result, Runtime, Site,
+};
+
+/// One execution of a `target` construct.
+#[derive(Clone, Debug, Default)]
+pub struct Region {
+    /// The host address of its [`Entry`](crate::Entry).
+    pub kernel: HostAddr,
+    /// What it maps.
+    pub clauses: Clauses,
+    /// What it gets its own copies of. A copy starts with the original's bytes if it has `TO`.
+    pub privates: Vec<MapItem>,
+    /// Pointers inside those copies that must be translated.
+    pub patches: Vec<PointerPatch>,
+    /// The kernel's parameters.
+    pub arguments: Vec<Argument>,
+    /// Its teams and threads.
+    pub grid: Grid,
+}
+
+/// A kernel's parameter.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    /// A scalar or a device pointer, passed as it is.
+    Literal(usize, Name),
+    /// The device address of the item's base or, if it is not mapped, the host's.
+    Mapped(MapItem),
+    /// The address of the copy of [`Region::privates`] at this index.
+    Private(usize),
+}
+
+/// A pointer inside one of [`Region::privates`], such as a lambda's capture.
+#[derive(Clone, Copy, Debug)]
+pub struct PointerPatch {
+    /// Where the original is.
+    pub pointer: HostAddr,
+    /// Its value on the host.
+    pub value: HostAddr,
+    /// The data that it points to.
+    pub pointee: HostSpan,
+}
+
+impl Runtime {
+    /// Runs a target region to its end.
+    ///
+    /// # Safety
+    /// The region's host ranges are valid, and its arguments suit the kernel.
+    pub unsafe fn launch(
+        &self,
+        device: DeviceId,
+        region: &Region,
+        site: &'static Site,
+    ) -> Result<()> {
+        self.construct(device, Construct::Target, &region.clauses.items, site, |state| {
+            let kernel = state
+                .libraries
+                .symbols
+                .read()
+                .kernels
+                .get(&region.kernel)
+                .map(|all| all[0].clone());
+            let kernel = kernel.ok_or(Error::NoImage(device))?;
+
+            let mut privates = Vec::new();
+            // SAFETY: as this function requires.
+            let outcome =
+                self.allocate_privates(state, region, site, &mut privates).and_then(|()| unsafe {
+                    let mut table = state.table.write();
+                    let unmatched = self.enter(state, &mut table, &region.clauses, site)?;
+                    let patches = patch_values(&table, region, &privates);
+                    let mut args = arguments(&table, region, &privates);
+                    drop(table);
+                    translate_functions(state, region, &mut args);
+
+                    let ran = self
+                        .initialize_privates(state, region, &privates, &patches, site)
+                        .and_then(|()| {
+                            self.emit(
+                                site,
+                                Event::Launch { device, kernel: &kernel.name, region, args: &args },
+                            );
+                            state.on_stream(|stream| {
+                                state.check(state.backend.launch(
+                                    stream,
+                                    kernel.handle,
+                                    region.grid,
+                                    &args,
+                                ))
+                            })
+                        });
+                    let dropped = match ran {
+                        Err(Error::Device(
+                            _,
+                            DeviceError::Fault(_) | DeviceError::FaultElsewhere(_),
+                        )) => return ran,
+                        Err(_) => MapType::PRESENT | MapType::FROM,
+                        Ok(()) => MapType::PRESENT,
+                    };
+                    ran.and(self.exit(
+                        state,
+                        &exit_items(&region.clauses, &unmatched, dropped),
+                        site,
+                    ))
+                });
+
+            if let Err(Error::Device(_, DeviceError::Fault(fault))) = outcome {
+                return Err(Error::Launch(Box::new(FailedLaunch { device, fault, privates })));
+            }
+            privates.iter().fold(outcome, |outcome, block| {
+                self.emit(site, Event::Freed(block));
+                outcome.and(state.check(state.backend.free(block.span.start())))
+            })
+        })
+    }
+
+    fn allocate_privates(
+        &self,
+        state: &DeviceState,
+        region: &Region,
+        site: &'static Site,
+        blocks: &mut Vec<Block>,
+    ) -> Result<()> {
+        for item in &region.privates {
+            let size = item.span.len().max(1);
+            let request =
+                AllocationRequest { pool: Pool::Device, size, origin: origin(site, item.name) };
+            let block = Block {
+                device: state.id,
+                span: state.check(state.backend.allocate(request))?.span(size),
+                purpose: Purpose::Private(item.span.start()),
+                name: item.name,
+                site,
+            };
+            self.emit(site, Event::Allocated(&block));
+            blocks.push(block);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The originals are valid host memory.
+    unsafe fn initialize_privates(
+        &self,
+        state: &DeviceState,
+        region: &Region,
+        blocks: &[Block],
+        patches: &[(DeviceAddr, DeviceAddr)],
+        site: &'static Site,
+    ) -> Result<()> {
+        let mut transfers = Vec::new();
+        for (item, block) in region.privates.iter().zip(blocks) {
+            if item.map_type.contains(MapType::TO) && !item.span.is_empty() {
+                let route = Route::Upload { from: item.span.start(), to: block.span.start() };
+                transfers.push(Transfer { route, len: item.span.len(), name: item.name });
+            }
+        }
+        transfers.extend(patches.iter().map(|(at, value)| {
+            let route = Route::Upload { from: HostAddr::of(value), to: *at };
+            Transfer { route, len: size_of::<DeviceAddr>(), name: None }
+        }));
+        // SAFETY: the caller vouches for the originals, and `patches` outlives the copies.
+        unsafe { self.transfer_all(state, &transfers, site) }
+    }
+}
+
+/// Where the kernel's private copy of the byte at `address` is.
+fn private_address(region: &Region, blocks: &[Block], address: HostAddr) -> Option<DeviceAddr> {
+    region.privates.iter().zip(blocks).find_map(|(item, block)| {
+        item.span.contains(address).then(|| block.span.start() + (address - item.span.start()))
+    })
+}
+
+/// The address and new value of each patched pointer whose pointee the kernel has.
+fn patch_values(table: &Table, region: &Region, blocks: &[Block]) -> Vec<(DeviceAddr, DeviceAddr)> {
+    let patched = |patch: &PointerPatch| {
+        let value = match table.resolve(patch.pointee) {
+            Some(mapping) => mapping.translate(patch.value),
+            None => private_address(region, blocks, patch.value)?,
+        };
+        Some((private_address(region, blocks, patch.pointer)?, value))
+    };
+    region.patches.iter().filter_map(patched).collect()
+}
+
+fn arguments(table: &Table, region: &Region, blocks: &[Block]) -> Vec<usize> {
+    let value = |argument: &Argument| match *argument {
+        Argument::Literal(value, _) => value,
+        Argument::Mapped(item) => {
+            table.resolve(item.span).map_or(item.base.0, |mapping| mapping.translate(item.base).0)
+        }
+        Argument::Private(index) => {
+            let item = region.privates[index];
+            (blocks[index].span.start() + (item.base - item.span.start())).0
+        }
+    };
+    region.arguments.iter().map(value).collect()
+}
+
+/// Replaces captured pointers to `indirect` functions by the device's.
+fn translate_functions(state: &DeviceState, region: &Region, args: &mut [usize]) {
+    let symbols = state.libraries.symbols.read();
+    for (argument, value) in region.arguments.iter().zip(args) {
+        if let Argument::Mapped(item) = argument
+            && let Some(function) = symbols.functions.get(&item.base)
+        {
+            *value = function.0;
+        }
+    }
+}
+
+/// The items to unmap. One that matched nothing took no reference, and must not drop that of a
+/// thread that has mapped the data meanwhile.
+fn exit_items(clauses: &Clauses, unmatched: &[usize], dropped: MapType) -> Vec<MapItem> {
+    let counted = clauses
+        .items
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| unmatched.binary_search(index).is_err());
+    counted.map(|(_, item)| MapItem { map_type: item.map_type - dropped, ..*item }).collect()
+}
