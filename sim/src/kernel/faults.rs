@@ -1,0 +1,130 @@
+//! Records why a kernel's thread cannot go on. The host makes sense of the record.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use offsim_process::objects;
+use offsim_process::trap::{self, Access, Role, Trap, Verdict};
+use offsim_runtime::DeviceAddr;
+use offsim_runtime::device::FaultCause;
+
+use super::{loader, process};
+use crate::memory::poison;
+use crate::protocol::{Control, DeathCause, Text};
+
+const MEMORY_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+const SIGNALS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT];
+
+/// The lane that a thread works for.
+#[derive(Clone, Copy)]
+pub struct Assignment {
+    pub control: &'static Control,
+    pub lane: usize,
+}
+
+thread_local! {
+    static ASSIGNMENT: Cell<Option<Assignment>> = const { Cell::new(None) };
+    static PREPARED: Cell<bool> = const { Cell::new(false) };
+    /// Set on the thread that writes the death record.
+    static RECORDING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Catches what kernels raise in a device process.
+pub fn catch_in_device_process() {
+    trap::catch(Role::Kernel, &SIGNALS, on_signal);
+}
+
+/// Catches the memory faults of kernels that run among the program's own threads.
+pub fn catch_in_host_process() {
+    trap::catch(Role::Kernel, &MEMORY_SIGNALS, on_signal);
+}
+
+pub fn assignment() -> Option<Assignment> {
+    ASSIGNMENT.get()
+}
+
+/// Runs `body` with the calling thread's faults charged to a lane.
+pub fn while_assigned(assignment: Option<Assignment>, body: impl FnOnce()) {
+    if assignment.is_some() && !PREPARED.replace(true) {
+        trap::prepare_thread(&SIGNALS);
+    }
+    let outer = ASSIGNMENT.replace(assignment);
+    body();
+    ASSIGNMENT.set(outer);
+}
+
+fn on_signal(trap: &mut Trap<'_>) -> Verdict {
+    let Some(control) = assignment().map(|assignment| assignment.control).or_else(process::control)
+    else {
+        return Verdict::NotOurs;
+    };
+    if let Some((Access::Execute, address)) = trap.page_fault()
+        && let Some(function) = loader::indirect_function(address)
+    {
+        trap.jump_to(function);
+        return Verdict::Handled;
+    }
+    let cause = cause_of(trap);
+    trap.rewind_failed_call();
+    die(control, DeathCause::Fault(cause), b"")
+}
+
+fn cause_of(trap: &Trap<'_>) -> FaultCause {
+    // A push or call faults just below the stack pointer, and a new frame just above it.
+    const FRAME: usize = 64 << 20;
+    const BELOW: usize = 4096;
+    match trap.page_fault() {
+        _ if !trap.is_fault() || !MEMORY_SIGNALS.contains(&trap.signal()) => {
+            FaultCause::Signal(trap.signal())
+        }
+        Some(_) if trap.signal() == libc::SIGBUS => FaultCause::Signal(trap.signal()),
+        Some((access, address)) => {
+            let pointer = trap.stack_pointer();
+            let in_new_frame = address.wrapping_sub(pointer) < FRAME && !is_readable(pointer);
+            match in_new_frame || pointer.wrapping_sub(address) < BELOW {
+                true => FaultCause::StackOverflow,
+                false => FaultCause::Unreachable(access, DeviceAddr(address)),
+            }
+        }
+        None => poison::explain(trap.general_registers()),
+    }
+}
+
+fn is_readable(address: usize) -> bool {
+    // SAFETY: the kernel checks the address. It reads a path there, and changes nothing.
+    unsafe {
+        libc::access(address as *const _, libc::F_OK) == 0
+            || *libc::__errno_location() != libc::EFAULT
+    }
+}
+
+/// Stops the device. Safe in a signal handler.
+pub fn die(control: &'static Control, cause: DeathCause, refusal: &[u8]) -> ! {
+    let death = &control.death;
+    // SAFETY: only the thread that won the claim writes the record, and only before publishing.
+    unsafe {
+        if death.claim() {
+            RECORDING.set(true);
+            death.cause.set(cause);
+            death.lane.set(assignment().map(|assignment| assignment.lane));
+            death.refusal.set(Text::new(refusal));
+            // On a smashed stack this faults and comes back here, with the frames found so far.
+            (*death.stack.as_ptr()).capture_in_place();
+        }
+        if RECORDING.replace(false) {
+            for (&frame, slot) in (*death.stack.as_ptr()).frames().iter().zip(&death.objects) {
+                objects::find_map(|object| {
+                    object.contains(frame).then(|| slot.set((object.bias, Text::new(object.name))))
+                });
+            }
+            death.publish();
+            control.alert_host();
+        }
+    }
+    // A device process lives until its host is gone, so that its memory can still be looked at.
+    loop {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::pause() };
+    }
+}

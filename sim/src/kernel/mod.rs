@@ -1,0 +1,12 @@
+//! The side that kernels run on: a device process or, under unified shared memory, threads of
+//! the host's own.
+
+mod call;
+mod faults;
+pub mod loader;
+pub mod process;
+mod server;
+mod teams;
+
+pub use faults::catch_in_host_process;
+pub use server::start_lane;

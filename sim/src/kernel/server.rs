@@ -1,0 +1,159 @@
+//! The thread that carries out one lane's commands.
+
+use std::ffi::{OsStr, c_void};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use offsim_process::trap::with_signals_blocked;
+use rustix::mm::MapFlags;
+
+use super::faults::{self, Assignment};
+use super::{call, loader, teams};
+use crate::memory::{PageChange, map_file, seal};
+use crate::protocol::{Command, Control, Lane, Outcome, PAYLOAD, descriptor};
+
+/// Kernels keep `private` arrays on the stack. Only the pages that they touch cost memory.
+const STACK: usize = 64 << 20;
+const STACK_GUARD: usize = 64 << 20;
+
+/// Starts the thread of a lane.
+///
+/// Not with `std::thread`: that takes the loader's lock, which a library constructor that is
+/// waiting for this thread holds.
+///
+/// # Safety
+/// `control` stays mapped until the lane has been retired or has died.
+pub unsafe fn start_lane(control: &'static Control, lane: usize) -> io::Result<libc::pthread_t> {
+    extern "C" fn run(assignment: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the box made below.
+        let assignment = *unsafe { Box::from_raw(assignment.cast::<Assignment>()) };
+        faults::while_assigned(Some(assignment), || serve(assignment.control, assignment.lane));
+        std::ptr::null_mut()
+    }
+
+    let assignment = Box::into_raw(Box::new(Assignment { control, lane }));
+    // SAFETY: the attributes are initialized before use, and the thread or this call owns the box.
+    unsafe {
+        let (mut attributes, mut thread) = (std::mem::zeroed(), 0);
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, STACK);
+        libc::pthread_attr_setguardsize(&mut attributes, STACK_GUARD);
+        // The program's signals must go to the program's threads.
+        let error = with_signals_blocked(|| {
+            libc::pthread_create(&mut thread, &attributes, run, assignment.cast())
+        });
+        libc::pthread_attr_destroy(&mut attributes);
+        if error != 0 {
+            drop(Box::from_raw(assignment));
+            return Err(io::Error::from_raw_os_error(error));
+        }
+        Ok(thread)
+    }
+}
+
+fn serve(control: &'static Control, index: usize) {
+    let lane = &control.lanes[index];
+    let mut staged = Vec::new();
+    // SAFETY: the identity never changes. If the mask is refused, the inherited one will do.
+    unsafe {
+        libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &control.identity.get().cpus)
+    };
+    loop {
+        lane.request.wait(lane.reply.rings());
+        // SAFETY: the request gave this thread the turn, and the host vouches for its commands.
+        unsafe {
+            let command = lane.command.get();
+            if let Command::Retire = command {
+                return;
+            }
+            lane.outcome.set(match perform(control, lane, command, &mut staged) {
+                Ok(values) => Outcome::Done(values),
+                Err(message) => {
+                    let message = &message.as_bytes()[..message.len().min(PAYLOAD)];
+                    lane.set_payload(message);
+                    Outcome::Failed(message.len())
+                }
+            });
+        }
+        lane.reply.ring();
+    }
+}
+
+/// # Safety
+/// The caller has the lane's turn, and the command and payload are valid.
+unsafe fn perform(
+    control: &Control,
+    lane: &Lane,
+    command: Command,
+    staged: &mut Vec<u8>,
+) -> Result<[usize; 2], String> {
+    // SAFETY: as this function requires; the identity never changes.
+    unsafe {
+        let identity = &*control.identity.as_ptr();
+        match command {
+            Command::Run { entry, grid, count } => {
+                teams::begin_kernel(identity, grid);
+                // The hidden first argument is a launch block that only GPU code reads.
+                call::call(entry, &[0], lane.payload(count));
+            }
+            Command::ChangePages { count } => {
+                let changed =
+                    lane.payload(count).iter().try_for_each(|&change| change_pages(change));
+                changed.map_err(|error| {
+                    format!("the device cannot map its memory (is vm.max_map_count low?): {error}")
+                })?;
+            }
+            Command::Stage { count } => staged.extend(lane.payload::<u8>(count)),
+            Command::Load { image_len } => {
+                let staged = std::mem::take(staged);
+                let (image, paths) = staged.split_at(image_len);
+                let paths: Vec<_> = paths
+                    .split(|&byte| byte == 0)
+                    .map(|path| Path::new(OsStr::from_bytes(path)))
+                    .collect();
+                return Ok([loader::load(image, identity, &paths)?, 0]);
+            }
+            Command::Unload { bias } => loader::unload(bias),
+            Command::Redirect { bias, count } => {
+                loader::add_indirect_functions(bias, lane.payload(count))
+            }
+            Command::Read { address, count } => {
+                lane.set_payload(std::slice::from_raw_parts(address as *const u8, count))
+            }
+            Command::Write { address, count } => {
+                (address as *mut u8).copy_from(lane.payload(count).as_ptr(), count)
+            }
+            Command::Probe { address } => {
+                let mapping =
+                    offsim_process::memory::readable_mapping_at(address).unwrap_or_default();
+                return Ok([mapping.start, mapping.end]);
+            }
+            Command::Retire => {}
+        }
+    }
+    Ok([0; 2])
+}
+
+/// # Safety
+/// This is a device process, and the range is in its reservation.
+unsafe fn change_pages(change: PageChange) -> io::Result<()> {
+    // SAFETY: as this function requires; such a process never closes the descriptor.
+    unsafe {
+        match change {
+            PageChange::Map { address, len, file_offset, touched } => {
+                // One call instead of a fault for each page that the host has filled already.
+                let extra = if touched { MapFlags::POPULATE } else { MapFlags::empty() };
+                map_file(
+                    BorrowedFd::borrow_raw(descriptor::MEMORY),
+                    file_offset,
+                    address,
+                    len,
+                    extra,
+                )
+            }
+            PageChange::Seal { address, len } => seal(address, len),
+        }
+    }
+}
