@@ -2,22 +2,43 @@
 //!
 //! Our library is preloaded into processes that have no libomp, so it cannot import from it.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-const SONAMES: [&CStr; 3] = [c"libomp.so.5", c"libomp.so", c"libiomp5.so"];
+/// Python packages ship copies with a suffix, such as `libomp-a34b3233.so.5`.
+const NAME_PREFIXES: [&str; 4] = ["libomp.", "libomp-", "libomp5.", "libiomp5"];
 
-fn open(extra_flags: c_int) -> Option<*mut c_void> {
-    SONAMES.iter().find_map(|name| {
-        // SAFETY: the name is a C string, and libomp's constructors are safe to run at any time.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | extra_flags) };
-        (!handle.is_null()).then_some(handle)
-    })
+/// Whether a library's file name is one that libomp goes by.
+pub fn is_libomp(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    NAME_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+fn loaded_path() -> Option<CString> {
+    let path = crate::objects::library_paths().into_iter().find(|path| is_libomp(path))?;
+    CString::new(path.as_os_str().as_bytes()).ok()
 }
 
 /// Whether libomp is in the process.
 pub fn is_loaded() -> bool {
-    open(libc::RTLD_NOLOAD).is_some()
+    loaded_path().is_some()
+}
+
+fn look_up(name: &CStr) -> *mut c_void {
+    // SAFETY: the names are C strings, libomp's constructors are safe to run at any time, and
+    // the handle is never closed.
+    unsafe {
+        let next = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+        if !next.is_null() {
+            return next;
+        }
+        // It came in with a plug-in, out of the global scope, or is not there yet.
+        let path = loaded_path().unwrap_or_else(|| c"libomp.so.5".into());
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+        if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) }
+    }
 }
 
 /// A function of libomp's, looked up on first use.
@@ -36,9 +57,7 @@ impl Symbol {
     pub fn find(&self) -> Option<*mut c_void> {
         let mut address = self.address.load(Ordering::Acquire);
         if address.is_null() {
-            let handle = open(libc::RTLD_NOLOAD).or_else(|| open(0))?;
-            // SAFETY: the handle is open and never closed, and the name is a C string.
-            address = unsafe { libc::dlsym(handle, self.name.as_ptr()) };
+            address = look_up(self.name);
             self.address.store(address, Ordering::Release);
         }
         (!address.is_null()).then_some(address)

@@ -74,6 +74,7 @@ pub(crate) struct Symbols {
 #[derive(Clone)]
 pub(crate) struct LoadedKernel {
     pub handle: Kernel,
+    /// Each launch in progress holds a clone.
     pub name: Arc<str>,
     image: Image,
 }
@@ -162,8 +163,8 @@ impl Runtime {
         let global =
             || state.check(backend.find_global(image, &entry.symbol)).map(|span| span.start());
         let copy_word = |route| {
-            // SAFETY: each route below has a local word as its host end, which outlives the copy.
             state.on_stream(|stream| {
+                // SAFETY: each route below has a local word as its host end, which outlives the copy.
                 state.check(unsafe { backend.copy(stream, route, size_of::<usize>()) })
             })
         };
@@ -214,8 +215,11 @@ impl Runtime {
 
     fn unload(&self, state: &DeviceState, library: &Loaded) -> Result<()> {
         let mut symbols = state.libraries.symbols.write();
+        let mut in_use = false;
         symbols.kernels.retain(|_, kernels| {
-            kernels.retain(|kernel| kernel.image != library.image);
+            for kernel in kernels.extract_if(.., |kernel| kernel.image == library.image) {
+                in_use |= Arc::strong_count(&kernel.name) > 1;
+            }
             !kernels.is_empty()
         });
         for (host, _) in &library.functions {
@@ -227,6 +231,10 @@ impl Runtime {
             self.emit(Site::UNKNOWN, Event::Unmapped { device: state.id, mapping: &mapping });
         }
         drop(table);
+        // A program may exit while a kernel runs. Taking its code away would make that fault.
+        if in_use {
+            return Ok(());
+        }
         state.check(state.backend.unload_image(library.image))
     }
 }

@@ -65,7 +65,7 @@ impl Runtime {
     }
 
     /// Frees what [`Runtime::allocate`] gave from `pool`. Device memory must be freed on its own
-    /// device.
+    /// device. Managed memory may be freed as device memory, as the vendors allow.
     pub fn free(
         &self,
         device: DeviceId,
@@ -74,8 +74,10 @@ impl Runtime {
         site: &'static Site,
     ) -> Result<()> {
         self.state(device)?;
-        let fits = |allocation: &Allocation| {
-            allocation.pool == pool && (allocation.device == device || pool != Pool::Device)
+        let fits = |allocation: &Allocation| match allocation.pool {
+            Pool::Device => pool == Pool::Device && allocation.device == device,
+            Pool::Pinned => pool == Pool::Pinned,
+            Pool::Managed => pool != Pool::Pinned,
         };
         let allocation = match self.allocations.lock().entry(address) {
             std::collections::btree_map::Entry::Occupied(entry) if fits(entry.get()) => {

@@ -326,8 +326,8 @@ impl Runtime {
             for (device, route) in [(source, down), (destination, up)] {
                 let state = self.state(device)?;
                 let part = STAGING_BYTES.min(len - done);
-                // SAFETY: the buffer holds `part` bytes, and each copy ends before the next begins.
                 state.on_stream(|stream| {
+                    // SAFETY: the buffer holds `part` bytes, and each copy ends before the next begins.
                     state.check(unsafe { state.backend.copy(stream, route, part) })
                 })?;
             }

@@ -18,7 +18,7 @@ mod protocol;
 
 pub use executor::CpuSet;
 pub use kernel::process::{device_process_main, is_device_process, refuse_in_kernel};
-pub use platform::{Isolation, Options, Platform};
+pub use platform::{DeviceProgram, Isolation, Options, Platform};
 pub use profile::Profile;
 
 /// Whether a simulated device can run `image`.

@@ -26,11 +26,20 @@ const PROCESS_ZONE: usize = 256 << 30;
 /// Where kernels run.
 #[derive(Clone, Debug)]
 pub enum Isolation {
-    /// In a process for each device, which runs this executable. Its `main` must call
-    /// [`device_process_main`](crate::device_process_main).
-    Process(PathBuf),
+    /// In a process for each device.
+    Process(DeviceProgram),
     /// On threads of this process, from where they reach all host memory.
     None,
+}
+
+/// What a device process runs.
+#[derive(Clone, Debug)]
+pub struct DeviceProgram {
+    /// Its `main` calls [`device_process_main`](crate::device_process_main).
+    pub executable: PathBuf,
+    /// The library that holds this code, preloaded there as it is in the host. Both sides must
+    /// be the same build.
+    pub library: PathBuf,
 }
 
 /// What to simulate.

@@ -120,15 +120,18 @@ impl Executor {
         };
         match isolation {
             Isolation::None => kernel::catch_in_host_process(),
-            Isolation::Process(executable) => {
+            Isolation::Process(program) => {
                 let failed = |why: String| {
-                    DeviceError::Lost(format!("cannot start {}: {why}", executable.display()))
+                    DeviceError::Lost(format!(
+                        "cannot start {}: {why}",
+                        program.executable.display()
+                    ))
                 };
                 let memory = executor.arena.file();
                 let memory = memory.ok_or_else(|| {
                     failed("the program has closed the descriptor of device memory".into())
                 })?;
-                let lifeline = spawn::spawn(executable, memory, region.file_offset);
+                let lifeline = spawn::spawn(program, memory, region.file_offset);
                 executor.lifeline = Some(lifeline.map_err(|error| failed(error.to_string()))?);
                 if executor.process().is_none() {
                     return Err(failed(

@@ -17,6 +17,7 @@ use rustix::fs::{FlockOperation, MemfdFlags, flock, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
 
+use crate::DeviceProgram;
 use crate::protocol::{Control, descriptor};
 
 /// Linux puts a process's libraries and thread stacks below the room for its main stack. With
@@ -86,7 +87,7 @@ struct Plan {
 /// Starts `executable` on the control block at `control_offset` in `memory`, and waits until it
 /// is ready or dead.
 pub fn spawn(
-    executable: &Path,
+    DeviceProgram { executable, library }: &DeviceProgram,
     memory: BorrowedFd<'_>,
     control_offset: usize,
 ) -> io::Result<Lifeline> {
@@ -119,7 +120,7 @@ pub fn spawn(
         control_offset.to_string().into(),
         program.unwrap_or_default(),
     ])?;
-    let environment = c_strings(environment())?;
+    let environment = c_strings(environment(library))?;
     let (argument_list, environment_list) = (pointers(&arguments), pointers(&environment));
     let mut stacks = vec![0u128; 2 * CHILD_STACK / size_of::<u128>()];
     let top = stacks.as_mut_ptr_range().end.cast::<c_void>();
@@ -164,13 +165,14 @@ fn shifted_stack_limit() -> libc::rlimit {
     }
 }
 
-fn environment() -> Vec<OsString> {
+fn environment(library: &Path) -> Vec<OsString> {
     let inherited = std::env::vars_os().filter(|(name, _)| {
         FOR_DEVICES_TOO.iter().any(|kept| name == kept)
             || !HOST_ONLY.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
     });
     let inherited = inherited.map(|(name, value)| [name, value].join(OsStr::new("=")));
-    inherited.chain(DEVICE_SETTINGS.map(OsString::from)).collect()
+    let preload = [OsStr::new("LD_PRELOAD"), library.as_os_str()].join(OsStr::new("="));
+    inherited.chain(DEVICE_SETTINGS.map(OsString::from)).chain([preload]).collect()
 }
 
 fn c_strings(strings: impl IntoIterator<Item = OsString>) -> io::Result<Vec<CString>> {

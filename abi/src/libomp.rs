@@ -1,0 +1,61 @@
+//! The functions of the host's OpenMP runtime that we call.
+
+use std::ffi::c_void;
+
+/// The compiler's record of a directive's place.
+#[repr(C)]
+pub struct Ident {
+    _flags: [i32; 4],
+    /// `;file;function;line;column;;`
+    pub source: *const std::ffi::c_char,
+}
+
+/// One item of a `depend` clause.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dependence {
+    pub address: usize,
+    _len: usize,
+    _kind: u8,
+}
+
+/// libomp's task, as far as its creator sees it.
+#[repr(C)]
+pub struct Task {
+    pub shared: *mut c_void,
+    _rest: [usize; 4],
+}
+
+pub type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
+
+offsim_process::libomp_functions! {
+    fn omp_get_default_device() -> i32;
+    fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
+    fn __kmpc_omp_target_task_alloc(
+        ident: *const Ident,
+        thread: i32,
+        flags: i32,
+        task_size: usize,
+        shared_size: usize,
+        entry: TaskEntry,
+        device: i64,
+    ) -> *mut Task;
+    fn __kmpc_omp_task_with_deps(
+        ident: *const Ident,
+        thread: i32,
+        task: *mut Task,
+        count: i32,
+        dependences: *mut Dependence,
+        unaliased_count: i32,
+        unaliased: *mut Dependence,
+    ) -> i32;
+    fn __kmpc_omp_taskwait_deps_51(
+        ident: *const Ident,
+        thread: i32,
+        count: i32,
+        dependences: *mut Dependence,
+        unaliased_count: i32,
+        unaliased: *mut Dependence,
+        nowait: i32,
+    );
+}

@@ -1,0 +1,151 @@
+//! This process's part in an `offsim run`: its settings, what it reports, and how it ends.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Once, OnceLock};
+
+use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record, Settings};
+use offsim_check::{Ending, Finding, Message, Severity};
+use offsim_process::stdio::Stream;
+use offsim_runtime::Site;
+use parking_lot::Mutex;
+
+/// The id of the process that has reported an error, which a forked child does not share.
+static FAILED_PROCESS: AtomicU32 = AtomicU32::new(0);
+static ENDING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The status with which this thread is ending the process.
+    static ENDING_WITH: Cell<Option<i32>> = const { Cell::new(None) };
+}
+
+fn try_settings() -> &'static Result<Settings, String> {
+    static SETTINGS: OnceLock<Result<Settings, String>> = OnceLock::new();
+    SETTINGS.get_or_init(Settings::from_environment)
+}
+
+pub fn settings() -> &'static Settings {
+    try_settings().as_ref().unwrap_or_else(|error| fail(Message::new(error)))
+}
+
+/// Tells `offsim run` that a program has reached the runtime.
+pub fn attach() {
+    static ATTACHED: Once = Once::new();
+    ATTACHED.call_once(|| {
+        std::panic::set_hook(Box::new(|panic| {
+            fail(Message::new(format!("internal error: {panic}")))
+        }));
+        write(&Record::Attached);
+    });
+}
+
+fn write(record: &Record) {
+    let settings = try_settings().as_ref().ok();
+    if settings.is_none_or(|settings| session::append(Path::new(&settings.folder), record).is_err())
+        && let Some(headline) = record.headline()
+    {
+        Stream::Err.write(format!("offsim: {headline}\n").as_bytes());
+    }
+}
+
+/// Whether this is the first time that `topic` comes up at `site`.
+pub fn is_new(site: &'static Site, topic: &str) -> bool {
+    static SEEN: Mutex<BTreeSet<(usize, String)>> = Mutex::new(BTreeSet::new());
+    SEEN.lock().insert((std::ptr::from_ref(site) as usize, topic.into()))
+}
+
+/// Reports a finding after which the program goes on.
+pub fn report(finding: Finding) {
+    if finding.severity == Severity::Error {
+        FAILED_PROCESS.store(std::process::id(), Ordering::Release);
+    }
+    Stream::Out.try_flush();
+    write(&Record::Finding(finding));
+}
+
+/// Tells the user something, once for each site.
+pub fn notice(site: &'static Site, message: Message) {
+    if is_new(site, &message.message) {
+        write(&Record::Notice(message));
+    }
+}
+
+/// Makes this thread the one that ends the process, and stops it for good if another is. What
+/// goes wrong after the first fatal error is only its consequence.
+pub fn claim_ending() {
+    if ENDING.swap(true, Ordering::AcqRel) && ENDING_WITH.get().is_none() {
+        loop {
+            std::thread::sleep(std::time::Duration::MAX);
+        }
+    }
+    ENDING_WITH.set(ENDING_WITH.get().or(Some(FAILURE_STATUS.into())));
+}
+
+pub fn is_ending() -> bool {
+    ENDING.load(Ordering::Acquire)
+}
+
+/// Ends the process for a finding.
+pub fn stop(finding: Finding) -> ! {
+    claim_ending();
+    report(finding);
+    exit_now(FINDING_STATUS.into())
+}
+
+/// Ends the process because offsim cannot do its job.
+pub fn fail(message: Message) -> ! {
+    claim_ending();
+    Stream::Out.try_flush();
+    write(&Record::Failure(message));
+    exit_now(FAILURE_STATUS.into())
+}
+
+/// Ends the process as a kernel asked to.
+pub fn follow(message: Message, ending: Ending) -> ! {
+    static FOLLOWING: AtomicBool = AtomicBool::new(false);
+    claim_ending();
+    if FOLLOWING.swap(true, Ordering::AcqRel) {
+        // An exit handler has used the dead device.
+        exit_now(ENDING_WITH.get().unwrap_or(FAILURE_STATUS.into()));
+    }
+    Stream::Out.try_flush();
+    write(&Record::Notice(message));
+    // SAFETY: these are what the kernel would have called or raised on the host.
+    unsafe {
+        match ending {
+            Ending::Exit(status) => {
+                ENDING_WITH.set(Some(status));
+                libc::exit(status)
+            }
+            Ending::Signal(signal) => {
+                offsim_process::libomp::remove_registration_file();
+                if signal != libc::SIGABRT {
+                    libc::signal(signal, libc::SIG_DFL);
+                    libc::raise(signal);
+                }
+                libc::abort()
+            }
+        }
+    }
+}
+
+/// At a normal exit, fails the process if it has reported an error, so that a test driver
+/// between it and `offsim run` sees that too.
+pub fn finish() {
+    if FAILED_PROCESS.load(Ordering::Acquire) == std::process::id() {
+        // SAFETY: flushing all streams is what `exit` was about to do.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        exit_now(FINDING_STATUS.into());
+    }
+}
+
+/// Skips exit handlers, which would use the runtime in whatever state the error left it.
+fn exit_now(status: i32) -> ! {
+    Stream::Out.try_flush();
+    Stream::Err.try_flush();
+    offsim_process::libomp::remove_registration_file();
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(status) }
+}

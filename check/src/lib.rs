@@ -1,0 +1,15 @@
+//! Turns a runtime's events, errors and faults into findings, and renders them.
+//!
+//! A [`Checker`] runs inside the program and writes [`Finding`]s, with raw code addresses, to the
+//! [`session`]'s journal. The `report` module looks those up and prints them, in another process.
+
+mod finding;
+mod judge;
+#[cfg(feature = "report")]
+pub mod report;
+pub mod session;
+mod trace;
+
+pub use finding::{Finding, Kind, Message, Note, Role, Severity};
+pub use judge::{Checker, Ending, Judgement, Scene, host_data_fault};
+pub use trace::{Frame, Trace};

@@ -1,0 +1,72 @@
+//! Puts the embedded library, its stubs and the device executable where a program can load them.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use offsim_check::session::DEVICE_FILE;
+use rustix::fs::{StatVfsMountFlags, statvfs};
+
+const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+/// The value for `LD_PRELOAD`. Files are unpacked on first use, into a cache.
+pub fn preload_list() -> Result<OsString> {
+    let user = rustix::process::geteuid().as_raw();
+    let candidates = [
+        std::env::var_os("XDG_CACHE_HOME").map(|cache| Path::new(&cache).join("offsim")),
+        std::env::home_dir().map(|home| home.join(".cache/offsim")),
+        Some(std::env::temp_dir().join(format!("offsim-cache-{user}"))),
+        Some(PathBuf::from(format!("/tmp/offsim-cache-{user}"))),
+    ];
+    let mut reasons = String::new();
+    for cache in candidates.into_iter().flatten().filter(|cache| cache.is_absolute()) {
+        match unpack(&cache, user) {
+            Ok(folder) => {
+                let libraries = FILES.iter().filter(|(name, _)| *name != DEVICE_FILE);
+                let paths: Vec<_> =
+                    libraries.map(|(name, _)| folder.join(name).into_os_string()).collect();
+                return Ok(paths.join(":".as_ref()));
+            }
+            Err(error) => reasons += &format!("; {}: {error}", cache.display()),
+        }
+    }
+    bail!("found no folder for the runtime library, so set XDG_CACHE_HOME to one{reasons}")
+}
+
+fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
+    // The loader splits LD_PRELOAD at the first two, and expands the third.
+    ensure!(
+        !cache.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
+        "the loader cannot take this path"
+    );
+    DirBuilder::new().recursive(true).mode(0o700).create(cache)?;
+    let (link, status) = (fs::symlink_metadata(cache)?, fs::metadata(cache)?);
+    ensure!(
+        link.uid() == user && status.uid() == user && status.mode() & 0o022 == 0,
+        "other users could change it"
+    );
+    ensure!(!statvfs(cache)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
+
+    let folder = cache.join(env!("OFFSIM_EMBEDDED_HASH"));
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    for (name, bytes) in FILES {
+        let path = folder.join(name);
+        if !fs::metadata(&path).is_ok_and(|status| status.len() == bytes.len() as u64) {
+            // Whole or not at all, as another run may be loading it.
+            let partial = path.with_added_extension(std::process::id().to_string());
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o700)
+                .open(&partial)?
+                .write_all(bytes)?;
+            fs::rename(partial, path)?;
+        }
+    }
+    Ok(folder)
+}

@@ -1,0 +1,34 @@
+//! The `offsim` command.
+
+mod compiler;
+mod device_spec;
+mod embedded;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use offsim_check::session::FAILURE_STATUS;
+
+/// Runs OpenMP offload programs on a strict simulated GPU
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(options) => run::run(&options),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        eprintln!("offsim: error: {error:#}");
+        FAILURE_STATUS
+    }))
+}

@@ -1,0 +1,96 @@
+//! Runs the program to its end, and leaves no process of ours behind.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use offsim_check::session::DEVICE_FILE;
+use offsim_process::trap::signal_set;
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, set_child_subreaper, set_parent_process_death_signal, wait,
+};
+
+/// These go to the program. We outlive them, to write the report.
+const PASSED_ON: [i32; 6] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
+const TICK: Duration = Duration::from_millis(100);
+/// A device exits as soon as its host has. One that stays serves a process that is still running.
+const DEVICE_GRACE: Duration = Duration::from_secs(2);
+
+/// Runs `command`. Calls `tick` now and then, and once more after the end.
+pub fn supervise(mut command: Command, mut tick: impl FnMut() -> Result<()>) -> Result<ExitStatus> {
+    // Device processes are orphans by design, and a container may have no init to reap them.
+    set_child_subreaper(Some(getpid()))?;
+    let awaited = signal_set(&[&PASSED_ON[..], &[libc::SIGCHLD]].concat());
+    let mut original = signal_set(&[]);
+    // SAFETY: the sets are initialized, and the closure makes only system calls.
+    unsafe {
+        // If it was inherited as ignored, the program's status would be thrown away.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut original);
+        command.pre_exec(move || {
+            libc::sigprocmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
+            Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+        });
+    }
+    let child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let program = Pid::from_child(&child);
+
+    let status = loop {
+        if let Some(signal) = next_signal(&awaited, TICK).filter(|signal| is_for(program, signal)) {
+            // SAFETY: the program has not been reaped, so the id is still its own.
+            unsafe { libc::kill(program.as_raw_nonzero().get(), signal.si_signo) };
+        }
+        if let Some(status) = reap(program) {
+            break status;
+        }
+        tick()?;
+    };
+    let deadline = Instant::now() + DEVICE_GRACE;
+    while reap(program).is_none() && has_device_child() && Instant::now() < deadline {
+        next_signal(&signal_set(&[libc::SIGCHLD]), TICK);
+    }
+    tick()?;
+    Ok(status)
+}
+
+fn next_signal(awaited: &libc::sigset_t, timeout: Duration) -> Option<libc::siginfo_t> {
+    let timeout =
+        libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: zero is a valid `siginfo_t`, and all three pointers are valid.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::sigtimedwait(awaited, &mut info, &timeout) > 0).then_some(info)
+    }
+}
+
+/// The terminal's signals, and those that the program sends to its group, have reached it already.
+fn is_for(program: Pid, signal: &libc::siginfo_t) -> bool {
+    // SAFETY: a signal that a process sent has that process's id.
+    signal.si_signo != libc::SIGCHLD
+        && signal.si_code <= 0
+        && unsafe { signal.si_pid() } != program.as_raw_nonzero().get()
+}
+
+/// Reaps every child that has ended. Gives the status of `program`, if it is one of them.
+fn reap(program: Pid) -> Option<ExitStatus> {
+    let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok().flatten());
+    ended
+        .filter(|&(pid, _)| pid == program)
+        .last()
+        .map(|(_, status)| ExitStatus::from_raw(status.as_raw()))
+}
+
+fn has_device_child() -> bool {
+    let (name, parent) = (format!(" ({DEVICE_FILE}) "), std::process::id().to_string());
+    let is_device_child = |stat: String| {
+        stat.split_once(&name).is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&parent))
+    };
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes
+        .filter_map(|process| std::fs::read_to_string(process.path().join("stat")).ok())
+        .any(is_device_child)
+}
