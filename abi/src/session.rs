@@ -134,10 +134,12 @@ pub fn follow(message: Message, ending: Ending) -> ! {
 /// At a normal exit, fails the process if it has reported an error, so that a test driver
 /// between it and `offsim run` sees that too.
 pub fn finish() {
-    if FAILED_PROCESS.load(Ordering::Acquire) == std::process::id() {
+    let failed = FAILED_PROCESS.load(Ordering::Acquire) == std::process::id();
+    // After a kernel's `exit`, libomp's finalizer could wait for the very thread that it runs on.
+    if let Some(status) = failed.then_some(FINDING_STATUS.into()).or(ENDING_WITH.get()) {
         // SAFETY: flushing all streams is what `exit` was about to do.
         unsafe { libc::fflush(std::ptr::null_mut()) };
-        exit_now(FINDING_STATUS.into());
+        exit_now(status);
     }
 }
 

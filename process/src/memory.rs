@@ -1,5 +1,7 @@
 //! Questions about this process's address space.
 
+use std::ops::Range;
+
 use rustix::mm::{MsyncFlags, msync};
 
 /// The size of a page on x86-64.
@@ -17,15 +19,29 @@ pub fn is_mapped(start: usize, len: usize) -> bool {
     unsafe { msync(first as *mut _, end - first, MsyncFlags::ASYNC) }.is_ok()
 }
 
-/// The readable mapping that holds `address`.
-pub fn readable_mapping_at(address: usize) -> Option<std::ops::Range<usize>> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+/// The readable mappings, in order.
+fn readable_mappings() -> Vec<Range<usize>> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let parse = |line: &str| {
         let (range, rest) = line.split_once(' ')?;
         let (start, end) = range.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        (range.contains(&address) && rest.starts_with('r')).then_some(range)
-    })
+        rest.starts_with('r').then_some(range)
+    };
+    String::from_utf8_lossy(&maps).lines().filter_map(parse).collect()
+}
+
+/// The readable mapping that holds `address`.
+pub fn readable_mapping_at(address: usize) -> Option<Range<usize>> {
+    readable_mappings().into_iter().find(|mapping| mapping.contains(&address))
+}
+
+/// Whether all `len` bytes from `start` can be read. Slower than [`is_mapped`].
+pub fn is_readable(start: usize, len: usize) -> bool {
+    let extend = |reached, mapping: Range<usize>| {
+        if mapping.contains(&reached) { mapping.end } else { reached }
+    };
+    readable_mappings().into_iter().fold(start, extend) - start >= len.max(1)
 }
 
 /// Whether process `pid` can read the byte at `address`. Safe in a signal handler.
@@ -47,6 +63,7 @@ mod tests {
         let start = block.as_ptr() as usize;
         assert!(is_mapped(start, block.len()));
         assert!(readable_mapping_at(start).is_some_and(|range| range.contains(&start)));
+        assert!(is_readable(start, block.len()) && !is_readable(8, 0));
         assert!(!is_mapped(8, 1));
         assert!(!is_mapped(start, usize::MAX));
         assert!(!is_mapped(start, 1 << 46));

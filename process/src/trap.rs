@@ -1,7 +1,8 @@
 //! Fault signals, caught in front of whichever handler the program has.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Once, OnceLock};
 
 use libc::{REG_ERR, REG_RIP, REG_RSP, REG_TRAPNO};
 
@@ -116,34 +117,96 @@ pub enum Role {
 }
 
 static CATCHERS: [OnceLock<Catcher>; 2] = [const { OnceLock::new() }; 2];
-static PREVIOUS: [OnceLock<libc::sigaction>; 32] = [const { OnceLock::new() }; 32];
+static PROGRAMS: [ProgramsAction; 32] = [const { ProgramsAction::new() }; 32];
 
-/// Offers `signals` to `catcher` from now on. What it declines goes to the earlier handler.
+unsafe extern "C" {
+    /// The C library's `sigaction`, under a name that we do not sit in front of.
+    pub fn __sigaction(
+        signal: c_int,
+        new: *const libc::sigaction,
+        old: *mut libc::sigaction,
+    ) -> c_int;
+}
+
+/// What the program wants done with a signal that we catch. Atomics, since handlers change it.
+struct ProgramsAction {
+    caught: Once,
+    handler: AtomicUsize,
+    flags: AtomicI32,
+    mask: AtomicU64,
+}
+
+/// An action with this handler, no flags and an empty mask.
+pub fn action(handler: libc::sighandler_t) -> libc::sigaction {
+    libc::sigaction {
+        sa_sigaction: handler,
+        sa_mask: signal_set(&[]),
+        sa_flags: 0,
+        sa_restorer: None,
+    }
+}
+
+impl ProgramsAction {
+    const fn new() -> Self {
+        Self {
+            caught: Once::new(),
+            handler: AtomicUsize::new(0),
+            flags: AtomicI32::new(0),
+            mask: AtomicU64::new(0),
+        }
+    }
+
+    fn get(&self) -> libc::sigaction {
+        let mut action = action(self.handler.load(Ordering::Acquire));
+        action.sa_flags = self.flags.load(Ordering::Relaxed);
+        // SAFETY: a set starts with the word that holds all of Linux's signals.
+        unsafe { (&raw mut action.sa_mask).cast::<u64>().write(self.mask.load(Ordering::Relaxed)) };
+        action
+    }
+
+    fn set(&self, action: &libc::sigaction) {
+        // SAFETY: as in `get`.
+        self.mask
+            .store(unsafe { (&raw const action.sa_mask).cast::<u64>().read() }, Ordering::Relaxed);
+        self.flags.store(action.sa_flags, Ordering::Relaxed);
+        self.handler.store(action.sa_sigaction, Ordering::Release);
+    }
+}
+
+/// Offers `signals` to `catcher` from now on. What it declines goes to the program's handler.
 pub fn catch(role: Role, signals: &[c_int], catcher: Catcher) {
     CATCHERS[role as usize].get_or_init(|| catcher);
+    let mut ours = action(dispatch as *const () as usize);
+    ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
     for &signal in signals {
-        // SAFETY: zero is a valid `sigaction`, and `dispatch` has the SA_SIGINFO signature.
-        PREVIOUS[signal as usize].get_or_init(|| unsafe {
-            let mut ours: libc::sigaction = std::mem::zeroed();
-            let mut previous = ours;
-            libc::sigaction(signal, std::ptr::null(), &mut previous);
-            ours.sa_sigaction = dispatch as *const () as usize;
-            ours.sa_mask = previous.sa_mask;
-            ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
-            libc::sigaction(signal, &ours, std::ptr::null_mut());
-            previous
+        let programs = &PROGRAMS[signal as usize];
+        programs.caught.call_once(|| {
+            let mut previous = action(libc::SIG_DFL);
+            // SAFETY: both actions are valid, and `dispatch` has the SA_SIGINFO signature.
+            unsafe {
+                __sigaction(signal, std::ptr::null(), &mut previous);
+                programs.set(&previous);
+                __sigaction(signal, &ours, std::ptr::null_mut());
+            }
         });
     }
 }
 
-/// Whether the program had its own handler for `signal` when we began to catch it.
-pub fn program_handles(signal: c_int) -> bool {
-    previous_handler(signal).is_some()
+/// If we catch `signal`, does what `sigaction` would behind our handler, and gives the old action.
+pub fn exchange_programs_action(
+    signal: c_int,
+    new: Option<&libc::sigaction>,
+) -> Option<libc::sigaction> {
+    let programs =
+        PROGRAMS.get(signal as usize).filter(|programs| programs.caught.is_completed())?;
+    let old = programs.get();
+    new.inspect(|new| programs.set(new));
+    Some(old)
 }
 
-fn previous_handler(signal: c_int) -> Option<&'static libc::sigaction> {
-    let previous = PREVIOUS[signal as usize].get()?;
-    (![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)).then_some(previous)
+/// Whether the program has its own handler for a signal that we catch.
+pub fn program_handles(signal: c_int) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&PROGRAMS[signal as usize].get().sa_sigaction)
 }
 
 unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -158,27 +221,34 @@ unsafe extern "C" fn dispatch(signal: c_int, info: *mut libc::siginfo_t, context
     if catchers.any(|catcher| matches!(catcher(&mut trap), Verdict::Handled)) {
         return;
     }
-    let recurs = trap.is_fault();
-    // SAFETY: the earlier handler gets the arguments and the signal mask that its flags ask for.
+    let programs = &PROGRAMS[signal as usize];
+    let mut wanted = programs.get();
+    // SAFETY: the program's handler gets the arguments and the signal mask that it asked for.
     // Returning from this handler restores the mask.
     unsafe {
-        let Some(previous) = previous_handler(signal) else {
-            libc::signal(signal, libc::SIG_DFL);
-            if !recurs {
-                libc::raise(signal);
+        match wanted.sa_sigaction {
+            libc::SIG_IGN if !trap.is_fault() => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                __sigaction(signal, &action(libc::SIG_DFL), std::ptr::null_mut());
+                // A fault comes again by itself, at the instruction that a debugger should see.
+                if !trap.is_fault() {
+                    libc::raise(signal);
+                }
             }
-            return;
-        };
-        if previous.sa_flags & libc::SA_RESETHAND != 0 {
-            libc::signal(signal, libc::SIG_DFL);
+            handler => {
+                if wanted.sa_flags & libc::SA_RESETHAND != 0 {
+                    programs.set(&action(libc::SIG_DFL));
+                }
+                if wanted.sa_flags & libc::SA_NODEFER == 0 {
+                    libc::sigaddset(&mut wanted.sa_mask, signal);
+                }
+                libc::pthread_sigmask(libc::SIG_BLOCK, &wanted.sa_mask, std::ptr::null_mut());
+                // On x86-64 a one-argument handler ignores the other two.
+                let handler: unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) =
+                    std::mem::transmute(handler);
+                handler(signal, info, context);
+            }
         }
-        if previous.sa_flags & libc::SA_NODEFER == 0 {
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(&[signal]), std::ptr::null_mut());
-        }
-        // On x86-64 a one-argument handler ignores the other two.
-        let handler: unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) =
-            std::mem::transmute(previous.sa_sigaction);
-        handler(signal, info, context);
     }
 }
 

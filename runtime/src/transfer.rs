@@ -151,7 +151,7 @@ impl Runtime {
     /// all `len` bytes. That says nothing about whether they are mapped.
     pub fn is_accessible(&self, pointer: Pointer, len: usize) -> Result<bool> {
         match self.validate(pointer, len.max(1), Access::Read) {
-            Ok(Pointer::Host(start)) => Ok(offsim_process::memory::is_mapped(start.0, len)),
+            Ok(Pointer::Host(start)) => Ok(offsim_process::memory::is_readable(start.0, len)),
             Ok(Pointer::Device(..)) => Ok(true),
             Err(Error::BadRange { .. }) => Ok(false),
             Err(error) => Err(error),

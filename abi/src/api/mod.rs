@@ -6,6 +6,7 @@ mod devices;
 mod interop;
 mod lifetime;
 mod memory;
+mod signals;
 pub mod tasking;
 mod transfers;
 mod unsupported;

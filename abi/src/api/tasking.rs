@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 
 use offsim_process::libomp::{Symbol, c_name};
-use offsim_runtime::{Event, Site, TaskingCall};
+use offsim_runtime::{Event, Observer, Site, TaskingCall};
 
 use crate::call::Call;
 use crate::info::{self, Topic};
@@ -21,8 +21,12 @@ pub struct Interposed {
 
 /// Emits the event, if anything is listening.
 pub fn announce(call: TaskingCall, site: impl FnOnce() -> &'static Site) {
-    if let Some(offload) = offload::existing().filter(|_| info::wants(Topic::Tasking)) {
-        offload.runtime.emit(site(), Event::Tasking(call));
+    if info::wants(Topic::Tasking) {
+        match offload::existing() {
+            Some(offload) => offload.runtime.emit(site(), Event::Tasking(call)),
+            // The first deferred construct is created before the runtime is.
+            None => info::Log.observe(site(), &Event::Tasking(call)),
+        }
     }
 }
 

@@ -227,7 +227,9 @@ pub unsafe fn warn_if_stride_is_lost(raw: &RawItem, site: &'static Site) {
         );
         session::notice(
             site,
-            Message::new(text).at(Trace::of_site(site)).help("clang 22 keeps the step"),
+            Message::new(text)
+                .at(Trace::of_site(site))
+                .help("clang 22 keeps a step that is a constant"),
         );
     }
 }

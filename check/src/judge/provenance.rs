@@ -61,6 +61,8 @@ pub fn find(
             blocks.push(block);
         }
     });
+    // Last, so that a tie goes to a pointer that was really seen on the device.
+    blocks.sort_by_key(|block| matches!(block.purpose, Purpose::Declared(_)));
     for block in blocks {
         let skipped = block.span.start().0.wrapping_neg() % WORD;
         for (index, value) in
@@ -75,6 +77,14 @@ pub fn find(
 /// Gives nothing if the faulted device no longer answers.
 fn words_of(atlas: &Atlas<'_>, block: &Block, skipped: usize) -> Option<Vec<usize>> {
     let mut words = vec![0; block.span.len().saturating_sub(skipped).min(SCANNED_BYTES) / WORD];
+    if let Purpose::Declared(host) = block.purpose {
+        // An image's globals die with the device, so the host's instance stands in.
+        // SAFETY: a registered variable is valid for its whole size, and `words` is no larger.
+        unsafe {
+            (host + skipped).as_ptr().copy_to(words.as_mut_ptr().cast(), size_of_val(&words[..]))
+        };
+        return Some(words);
+    }
     let device = atlas.runtime.device(block.device).ok()?;
     let stream = device.create_stream().ok()?;
     let route = Route::Download {

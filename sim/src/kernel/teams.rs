@@ -52,7 +52,11 @@ pub fn find_libomp() {
         for symbol in [&INIT_4, &INIT_4U, &INIT_8, &INIT_8U] {
             symbol.find();
         }
-        HAS_LIBOMP.store(true, Ordering::Release);
+        if !HAS_LIBOMP.swap(true, Ordering::AcqRel) && super::process::is_device_process() {
+            // SAFETY: it has no preconditions. It makes libomp start up, and write its marker.
+            unsafe { libomp::omp_get_max_teams() };
+            offsim_process::libomp::remove_registration_file();
+        }
     }
 }
 

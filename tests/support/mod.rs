@@ -1,0 +1,139 @@
+//! Builds programs and runs them under the real command.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use offsim::check::report::Report;
+use offsim::check::session::OFFLOAD_FLAGS;
+use tempfile::TempDir;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clang {
+    V19 = 19,
+    V22 = 22,
+}
+
+impl Clang {
+    /// The compiler with OpenMP on, and no offloading.
+    pub fn host_only(self) -> Command {
+        let prefix = match self {
+            Self::V19 => root().join("target/clang-19/usr/lib/llvm-19"),
+            Self::V22 => PathBuf::from("/usr/lib/llvm-22"),
+        };
+        let compiler = prefix.join("bin/clang");
+        assert!(
+            compiler.exists(),
+            "{} is missing: `./dev setup` installs clang 22 and unpacks clang 19",
+            compiler.display()
+        );
+        let mut command = Command::new(compiler);
+        command
+            .current_dir(root())
+            .args(["-fopenmp", "-O1", "-g", "-w", "-Itests/programs", "-L"])
+            .arg(prefix.join("lib"));
+        command
+    }
+
+    pub fn command(self) -> Command {
+        let mut command = self.host_only();
+        command.args(OFFLOAD_FLAGS);
+        command
+    }
+}
+
+/// A folder for one test's files.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Runs a compiler that has all its arguments but the output.
+    pub fn build(&self, compiler: &mut Command, name: &str) -> PathBuf {
+        let output = compiler.arg("-o").arg(self.path(name)).output();
+        let output = output.unwrap_or_else(|error| {
+            panic!("{compiler:?}: {error}; `./dev setup` installs the compilers")
+        });
+        assert!(
+            output.status.success(),
+            "{compiler:?}:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        self.path(name)
+    }
+
+    /// `offsim run`, with a report and none of the caller's OpenMP settings.
+    pub fn offsim(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
+        command.current_dir(root()).args(["run", "--report"]).arg(self.path("report.json"));
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("NO_COLOR", "1");
+        for (name, _) in std::env::vars_os() {
+            if ["OMP_", "KMP_", "LIBOMP"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+
+    pub fn finish(&self, output: Output) -> Run {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        let report = std::fs::read(self.path("report.json"))
+            .unwrap_or_else(|_| panic!("no report:\n{stderr}"));
+        Run {
+            status: output.status.code().unwrap(),
+            stdout,
+            stderr,
+            report: serde_json::from_slice(&report).unwrap(),
+        }
+    }
+
+    pub fn run<T: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = T>) -> Run {
+        self.finish(self.offsim().args(arguments).output().unwrap())
+    }
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub report: Report,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert!(
+            self.status == 0 && self.stderr.is_empty() && self.report.findings.is_empty(),
+            "exit {}\n{}{}",
+            self.status,
+            self.stdout,
+            self.stderr
+        );
+    }
+
+    /// The kind and line of the first finding.
+    pub fn first_finding(&self) -> Option<(String, Option<u32>)> {
+        self.report.findings.first().map(|finding| (finding.kind.to_string(), finding.place.line))
+    }
+}
+
+/// The line of `source` that holds `marker`.
+pub fn line_of(source: impl AsRef<Path>, marker: &str) -> Option<u32> {
+    let text = std::fs::read_to_string(root().join(source)).unwrap();
+    (1..).zip(text.lines()).find_map(|(number, line)| line.contains(marker).then_some(number))
+}
