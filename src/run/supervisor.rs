@@ -49,12 +49,23 @@ pub fn supervise(mut command: Command, mut tick: impl FnMut() -> Result<()>) -> 
         }
         tick()?;
     };
-    let deadline = Instant::now() + DEVICE_GRACE;
-    while reap(program).is_none() && has_device_child() && Instant::now() < deadline {
-        next_signal(&signal_set(&[libc::SIGCHLD]), TICK);
-    }
+    await_devices();
     tick()?;
     Ok(status)
+}
+
+fn await_devices() {
+    let deadline = Instant::now() + DEVICE_GRACE;
+    while Instant::now() < deadline {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            // Looking through /proc takes milliseconds, and a device is usually gone sooner.
+            Ok(None)
+                if next_signal(&signal_set(&[libc::SIGCHLD]), TICK).is_some()
+                    || has_device_child() => {}
+            _ => return,
+        }
+    }
 }
 
 fn next_signal(awaited: &libc::sigset_t, timeout: Duration) -> Option<libc::siginfo_t> {
