@@ -3,7 +3,8 @@
 //! The signal handler only records. It then sends the thread, on its own stack, to a function
 //! that judges the record and ends the process.
 
-use std::sync::OnceLock;
+use std::cell::Cell;
+use std::time::Duration;
 
 use offsim_check::Trace;
 use offsim_process::stack::Stack;
@@ -11,13 +12,16 @@ use offsim_process::trap::{self, Access, Role, Trap, Verdict};
 
 use crate::{offload, session};
 
+#[derive(Clone, Copy)]
 struct Recorded {
     access: Access,
     address: usize,
     stack: Stack,
 }
 
-static RECORDED: OnceLock<Recorded> = OnceLock::new();
+thread_local! {
+    static RECORDED: Cell<Option<Recorded>> = const { Cell::new(None) };
+}
 
 pub fn catch() {
     trap::catch(Role::Host, &[libc::SIGSEGV, libc::SIGBUS], on_signal);
@@ -34,20 +38,25 @@ fn on_signal(trap: &mut Trap<'_>) -> Verdict {
     if !is_device_memory && !is_bad_host_data {
         return Verdict::NotOurs;
     }
-    session::claim_ending();
     trap.rewind_failed_call();
-    RECORDED.get_or_init(|| Recorded { access, address, stack: Stack::capture() });
+    RECORDED.set(Some(Recorded { access, address, stack: Stack::capture() }));
     trap.divert_to(report);
     Verdict::Handled
 }
 
 extern "C" fn report() -> ! {
-    let (&Recorded { access, address, ref stack }, offload) =
+    let (Recorded { access, address, stack }, offload) =
         RECORDED.get().zip(offload::existing()).expect("the handler saw both");
-    session::stop(match offload::working_for() {
-        Some(site) => offsim_check::host_data_fault(site, access, address),
-        None => {
-            offload.checker.host_fault(&offload.runtime, access, address, Trace::of_stack(stack))
-        }
-    })
+    if let Some(site) = offload::working_for() {
+        // The copy that faulted may have a table locked.
+        session::claim_ending_within(Duration::from_secs(2));
+        session::stop(offsim_check::host_data_fault(site, access, address));
+    }
+    session::claim_ending();
+    session::stop(offload.checker.host_fault(
+        &offload.runtime,
+        access,
+        address,
+        Trace::of_stack(&stack),
+    ))
 }

@@ -10,6 +10,8 @@ mod decode;
 mod host_faults;
 mod info;
 mod libomp;
+mod libraries;
+mod numbering;
 mod offload;
 mod session;
 mod sites;

@@ -30,6 +30,8 @@ pub type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
 
 offsim_process::libomp_functions! {
     fn omp_get_default_device() -> i32;
+    fn omp_pause_resource(kind: i32, device: i32) -> i32;
+    fn omp_pause_resource_all(kind: i32) -> i32;
     fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
     fn __kmpc_omp_target_task_alloc(
         ident: *const Ident,

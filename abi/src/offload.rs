@@ -1,25 +1,19 @@
 //! The process's one runtime: made on first use, from the libraries registered by then.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use offsim_check::session::{DEVICE_FILE, HostFallback};
-use offsim_check::{Checker, Finding, Judgement, Kind, Message, Scene, Trace};
+use offsim_check::session::DEVICE_FILE;
+use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_runtime::device::DeviceError;
-use offsim_runtime::{
-    DeviceId, Error, Library, LibraryId, Location, MemoryModel, Region, Result, Runtime, Site,
-};
+use offsim_runtime::{Error, MemoryModel, Region, Result, Runtime, Site};
 use offsim_sim::{CpuSet, DeviceProgram, Isolation, Options, Platform, Profile};
-use parking_lot::Mutex;
 
 use crate::call::Call;
-use crate::{host_faults, info, libomp, session, sites};
-
-/// OpenMP's `omp_initial_device`, and the compiler's word for "no device clause".
-const UNNAMED_DEVICE: i64 = -1;
+use crate::numbering::{Policy, device_count, policy};
+use crate::{host_faults, info, libomp, libraries, session, sites};
 
 pub struct Offload {
     pub runtime: Runtime,
@@ -31,69 +25,10 @@ pub struct Offload {
 
 static OFFLOAD: OnceLock<Offload> = OnceLock::new();
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
-static HAS_FINISHED: AtomicBool = AtomicBool::new(false);
-static LIBRARIES: Mutex<Libraries> =
-    Mutex::new(Libraries { model: MemoryModel::Discrete, all: BTreeMap::new() });
 
 thread_local! {
     /// The site that this thread is doing the runtime's work for.
     static WORKING_FOR: Cell<Option<&'static Site>> = const { Cell::new(None) };
-}
-
-struct Libraries {
-    model: MemoryModel,
-    /// By the address of the descriptor.
-    all: BTreeMap<usize, Registered>,
-}
-
-enum Registered {
-    Waiting(Library),
-    InRuntime(LibraryId),
-}
-
-/// `OMP_TARGET_OFFLOAD`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Policy {
-    Disabled,
-    Default,
-    Mandatory,
-}
-
-pub fn policy() -> Policy {
-    static POLICY: OnceLock<Policy> = OnceLock::new();
-    *POLICY.get_or_init(|| {
-        match std::env::var("OMP_TARGET_OFFLOAD").unwrap_or_default().trim().to_lowercase().as_str()
-        {
-            "disabled" => Policy::Disabled,
-            "mandatory" => Policy::Mandatory,
-            _ => Policy::Default,
-        }
-    })
-}
-
-/// Whether a region without an image may run on the host.
-pub fn allows_host_fallback() -> bool {
-    session::settings().host_fallback == HostFallback::Allow && policy() != Policy::Mandatory
-}
-
-/// Fixed by the first question. It is also the host's device number.
-pub fn device_count() -> u32 {
-    static COUNT: OnceLock<u32> = OnceLock::new();
-    *COUNT.get_or_init(|| {
-        let runnable = |registered: &Registered| match registered {
-            Registered::Waiting(library) => {
-                library.images.iter().any(|image| offsim_sim::can_run(image))
-            }
-            Registered::InRuntime(_) => true,
-        };
-        // Data constructs would copy stale bytes over what regions compute on the host.
-        let all_on_host = || allows_host_fallback() && !LIBRARIES.lock().all.values().any(runnable);
-        if policy() == Policy::Disabled || all_on_host() {
-            0
-        } else {
-            session::settings().profiles.len() as u32
-        }
-    })
 }
 
 /// Does what must happen early, on a thread that nothing waits for: see `libomp::find_all` and
@@ -122,67 +57,25 @@ pub fn existing() -> Option<&'static Offload> {
 /// The runtime, for an entry point that needs it.
 pub fn get(call: Call) -> &'static Offload {
     existing().unwrap_or_else(|| {
-        offsim_sim::refuse_in_kernel(|| format!("calling `{}` inside a target region", call.name()));
+        offsim_sim::refuse_in_kernel(|| {
+            format!("calling `{}` inside a target region", call.name())
+        });
         let here = || Trace::here(sites::of_call(call));
         if IS_FORKED_CHILD.load(Ordering::Relaxed) {
-            let message = Message::new("a child of `fork` cannot use the devices that its parent has used; a GPU's driver forbids that too");
-            session::fail(message.at(here()).help("fork before the first use of a device, or `exec` in the child"));
+            let text = "a child of `fork` cannot use the devices that its parent has used";
+            let help = "fork before the first use of a device, or `exec` in the child";
+            session::fail(Message::new(text).at(here()).help(help));
         }
         let (cpus, count) = (prepare(), device_count());
-        let mut libraries = LIBRARIES.lock();
+        let mut libraries = libraries::lock();
         OFFLOAD.get_or_init(|| {
-            Offload::start(&mut libraries, cpus, count).unwrap_or_else(|error| session::fail(Message::new(error).at(here())))
+            let started = Offload::start(libraries.model(), cpus, count);
+            let offload =
+                started.unwrap_or_else(|error| session::fail(Message::new(error).at(here())));
+            libraries.hand_to(&offload.runtime);
+            offload
         })
     })
-}
-
-/// # Safety
-/// As for [`Runtime::register`].
-pub unsafe fn register(descriptor: usize, library: Library) {
-    prepare();
-    let mut libraries = LIBRARIES.lock();
-    let registered = match existing() {
-        // SAFETY: as this function requires.
-        Some(offload) => Registered::InRuntime(unsafe { offload.runtime.register(library) }),
-        None => Registered::Waiting(library),
-    };
-    libraries.all.insert(descriptor, registered);
-}
-
-pub fn unregister(descriptor: usize) {
-    // After a fork, or in an `exit` that interrupted the runtime, locks may never be released.
-    if IS_FORKED_CHILD.load(Ordering::Relaxed)
-        || WORKING_FOR.get().is_some()
-        || session::is_ending()
-    {
-        return;
-    }
-    sites::forget_addresses();
-    let in_executable =
-        offsim_process::objects::find_map(|object| Some(object.contains(descriptor)));
-    HAS_FINISHED.fetch_or(in_executable == Some(true), Ordering::Release);
-    let registered = LIBRARIES.lock().all.remove(&descriptor);
-    if let (Some(Registered::InRuntime(id)), Some(offload)) = (registered, existing()) {
-        offload.construct(Site::UNKNOWN, None, |runtime| runtime.unregister(id));
-    }
-}
-
-/// Whether the executable's own image is gone, because the program is exiting.
-pub fn has_finished() -> bool {
-    HAS_FINISHED.load(Ordering::Acquire)
-}
-
-pub fn require_unified_memory() {
-    let mut libraries = LIBRARIES.lock();
-    libraries.model = MemoryModel::Unified;
-    if existing().is_some_and(|offload| offload.runtime.memory_model() != MemoryModel::Unified) {
-        let message = Message::new(
-            "a library requires unified_shared_memory, but the devices are already in use without it",
-        );
-        session::fail(
-            message.help("OpenMP asks for the same `requires` directive in every compilation unit"),
-        );
-    }
 }
 
 /// The site that the calling thread is inside the runtime for.
@@ -190,55 +83,27 @@ pub fn working_for() -> Option<&'static Site> {
     WORKING_FOR.get()
 }
 
-/// The last checks, after the program's own exit handlers.
+/// Whether locks may be held by threads that will never release them: after a fork, or in an
+/// `exit` that has interrupted the runtime or follows a fatal error.
+pub fn is_unusable() -> bool {
+    IS_FORKED_CHILD.load(Ordering::Relaxed) || working_for().is_some() || session::is_ending()
+}
+
+/// The last checks, after the program's own exit handlers and destructors.
 pub fn finish() {
-    if let Some(offload) = existing().filter(|_| working_for().is_none() && !session::is_ending())
+    if let Some(offload) = existing().filter(|_| !is_unusable())
         && offload.constructs_in_progress.load(Ordering::Acquire) == 0
     {
         offload.runtime.devices().for_each(|(_, device)| device.inspect_memory());
         offload.report_damage(Site::UNKNOWN);
         offload.checker.leaks(&offload.runtime).into_iter().for_each(session::report);
+        libraries::warn_if_none_has_registered();
+        libraries::unregister_executable();
     }
-}
-
-/// The place that a routine's device number names.
-pub fn location(number: i64) -> Option<Location> {
-    let count = device_count();
-    match u32::try_from(number) {
-        Ok(device) if device < count => Some(Location::Device(DeviceId(device))),
-        _ => (number == UNNAMED_DEVICE || number == i64::from(count)).then_some(Location::Host),
-    }
-}
-
-/// The device that a construct runs on, or `None` for the host.
-pub fn construct_device(number: i64, site: &'static Site) -> Option<DeviceId> {
-    let number = match number {
-        _ if device_count() == 0 => return None,
-        // SAFETY: it has no preconditions.
-        UNNAMED_DEVICE => unsafe { libomp::omp_get_default_device() }.into(),
-        number => number,
-    };
-    match location(number).unwrap_or_else(|| session::stop(invalid_device(number, site))) {
-        Location::Host => None,
-        Location::Device(device) => Some(device),
-    }
-}
-
-pub fn invalid_device(number: i64, site: &'static Site) -> Finding {
-    let count = device_count();
-    Finding::new(Kind::InvalidDevice, format!("there is no device {number}"), Trace::here(site))
-        .detail(format!("omp_get_num_devices() is {count}, which is also the host's number"))
-        .help(
-            "check the device number and OMP_DEFAULT_DEVICE, or ask for more devices with --count",
-        )
 }
 
 impl Offload {
-    fn start(
-        libraries: &mut Libraries,
-        cpus: CpuSet,
-        count: u32,
-    ) -> std::result::Result<Self, String> {
+    fn start(model: MemoryModel, cpus: CpuSet, count: u32) -> std::result::Result<Self, String> {
         extern "C" fn after_fork() {
             IS_FORKED_CHILD.store(true, Ordering::Relaxed);
         }
@@ -250,7 +115,7 @@ impl Offload {
             .iter()
             .map(profile)
             .collect::<std::result::Result<_, _>>()?;
-        let isolation = match libraries.model {
+        let isolation = match model {
             MemoryModel::Unified => Isolation::None,
             MemoryModel::Discrete => {
                 let library = offsim_process::objects::locate(after_fork as *const () as usize);
@@ -268,16 +133,9 @@ impl Offload {
             .map_err(|error| error.to_string())?;
         let devices = platform.as_ref().map(Platform::devices).unwrap_or_default();
         let checker = Arc::new(Checker::default());
-        let runtime =
-            Runtime::new(devices, libraries.model, vec![checker.clone(), Arc::new(info::Log)])
-                .map_err(|error| error.to_string())?;
+        let runtime = Runtime::new(devices, model, vec![checker.clone(), Arc::new(info::Log)])
+            .map_err(|error| error.to_string())?;
 
-        for registered in libraries.all.values_mut() {
-            if let Registered::Waiting(library) = registered {
-                // SAFETY: `register` was promised the same.
-                *registered = Registered::InRuntime(unsafe { runtime.register(library.clone()) });
-            }
-        }
         if policy() == Policy::Disabled {
             session::notice(
                 Site::UNKNOWN,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Once, OnceLock};
+use std::time::Duration;
 
 use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record, Settings};
 use offsim_check::{Ending, Finding, Message, Severity};
@@ -37,7 +38,7 @@ pub fn attach() {
         std::panic::set_hook(Box::new(|panic| {
             fail(Message::new(format!("internal error: {panic}")))
         }));
-        write(&Record::Attached);
+        write(&Record::Attached(std::env::current_exe().unwrap_or_default().into()));
     });
 }
 
@@ -75,10 +76,13 @@ pub fn notice(site: &'static Site, message: Message) {
 /// Makes this thread the one that ends the process, and stops it for good if another is. What
 /// goes wrong after the first fatal error is only its consequence.
 pub fn claim_ending() {
+    claim_ending_within(Duration::MAX);
+}
+
+/// As [`claim_ending`], for a thread that may hold a lock which the other needs for its report.
+pub fn claim_ending_within(patience: Duration) {
     if ENDING.swap(true, Ordering::AcqRel) && ENDING_WITH.get().is_none() {
-        loop {
-            std::thread::sleep(std::time::Duration::MAX);
-        }
+        std::thread::sleep(patience);
     }
     ENDING_WITH.set(ENDING_WITH.get().or(Some(FAILURE_STATUS.into())));
 }

@@ -74,8 +74,8 @@ impl Settings {
 /// One line of the journal.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
-    /// A process has reached the runtime.
-    Attached,
+    /// A process of this executable has reached the runtime.
+    Attached(OsString),
     /// A bug in the program.
     Finding(Finding),
     /// Worth knowing; it does not change the exit status.
@@ -88,7 +88,7 @@ impl Record {
     /// What it says, without its places.
     pub fn headline(&self) -> Option<String> {
         match self {
-            Self::Attached => None,
+            Self::Attached(_) => None,
             Self::Finding(finding) => Some(format!("{}: {}", finding.kind, finding.message)),
             Self::Notice(message) | Self::Failure(message) => Some(message.message.clone()),
         }
@@ -96,7 +96,7 @@ impl Record {
 
     fn traces(&self) -> Vec<&Trace> {
         match self {
-            Self::Attached => Vec::new(),
+            Self::Attached(_) => Vec::new(),
             Self::Finding(finding) => {
                 finding.notes.iter().map(|note| &note.place).chain([&finding.place]).collect()
             }

@@ -1,7 +1,8 @@
 //! Executables and shared libraries with offload code, and their images on each device.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -9,7 +10,10 @@ use rustc_hash::FxHashMap;
 use crate::device::{Image, Kernel, Route};
 use crate::mapping::{Counts, Mapping, Storage};
 use crate::runtime::DeviceState;
-use crate::{DeviceAddr, DeviceId, Event, HostAddr, Result, Runtime, Site, Variable};
+use crate::{DeviceAddr, DeviceId, Event, HostAddr, MemoryModel, Result, Runtime, Site, Variable};
+
+/// Longer than an image takes to load, unless its thread is stuck behind the dynamic loader.
+const LOAD_PATIENCE: Duration = Duration::from_millis(250);
 
 /// The offload code of one executable or shared library.
 #[derive(Clone, Debug)]
@@ -49,19 +53,22 @@ pub enum EntryKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LibraryId(u64);
 
-#[derive(Default)]
-pub(crate) struct Registry {
-    libraries: Mutex<Vec<(LibraryId, Arc<Library>)>>,
-    newest: AtomicU64,
-}
-
 /// What the registered libraries have become on one device.
 #[derive(Default)]
 pub(crate) struct LoadedLibraries {
-    loaded: Mutex<Vec<Loaded>>,
-    /// Libraries up to this id have been seen to.
-    newest: AtomicU64,
+    /// Only keeps threads from loading the same image side by side.
+    loading: Mutex<()>,
+    /// Never held while an image is loaded or unloaded. That can wait for the dynamic loader,
+    /// whose lock is held by the constructors and destructors that call us.
+    lists: Mutex<Lists>,
+    has_pending: AtomicBool,
     pub symbols: RwLock<Symbols>,
+}
+
+#[derive(Default)]
+struct Lists {
+    pending: Vec<(LibraryId, Arc<Library>)>,
+    loaded: Vec<Loaded>,
 }
 
 #[derive(Default)]
@@ -92,20 +99,25 @@ impl Runtime {
     /// # Safety
     /// The images are trusted code, and the entries stay valid until it is unregistered.
     pub unsafe fn register(&self, library: Library) -> LibraryId {
-        let mut libraries = self.registry.libraries.lock();
-        let id = LibraryId(self.registry.newest.fetch_add(1, Ordering::AcqRel) + 1);
-        libraries.push((id, Arc::new(library)));
+        let id = LibraryId(self.libraries_registered.fetch_add(1, Ordering::Relaxed));
+        let library = Arc::new(library);
+        for DeviceState { libraries, .. } in &self.devices {
+            let mut lists = libraries.lists.lock();
+            lists.pending.push((id, Arc::clone(&library)));
+            libraries.has_pending.store(true, Ordering::Release);
+        }
         id
     }
 
     /// Unloads a library's images and unmaps its variables.
     pub fn unregister(&self, id: LibraryId) -> Result<()> {
-        self.registry.libraries.lock().retain(|(known, _)| *known != id);
         let unloaded = self.devices.iter().map(|state| {
-            let mut loaded = state.libraries.loaded.lock();
-            loaded
-                .extract_if(.., |library| library.id == id)
-                .try_for_each(|library| self.unload(state, &library))
+            let mut lists = state.libraries.lists.lock();
+            lists.pending.retain(|(pending, _)| *pending != id);
+            let loaded = lists.loaded.extract_if(.., |library| library.id == id).next();
+            let idle = loaded.and_then(|loaded| self.unbind(state, &loaded));
+            drop(lists);
+            idle.map_or(Ok(()), |image| state.check(state.backend.unload_image(image)))
         });
         unloaded.fold(Ok(()), Result::and)
     }
@@ -113,49 +125,53 @@ impl Runtime {
     /// A device's state, with all registered libraries loaded.
     pub(crate) fn ready(&self, device: DeviceId) -> Result<&DeviceState> {
         let state = self.state(device)?;
-        let seen = &state.libraries.newest;
-        if seen.load(Ordering::Acquire) < self.registry.newest.load(Ordering::Acquire) {
-            let mut loaded = state.libraries.loaded.lock();
-            let registered = self.registry.libraries.lock().clone();
-            for (id, library) in
-                registered.iter().filter(|(id, _)| id.0 > seen.load(Ordering::Acquire))
-            {
-                loaded.extend(self.load(state, *id, library)?);
-                seen.store(id.0, Ordering::Release);
-            }
-            // The newest may be gone already, and must not keep every call on this slow path.
-            let libraries = self.registry.libraries.lock();
-            if libraries.last().is_none_or(|(id, _)| id.0 <= seen.load(Ordering::Acquire)) {
-                seen.store(self.registry.newest.load(Ordering::Acquire), Ordering::Release);
-            }
+        let libraries = &state.libraries;
+        while libraries.has_pending.load(Ordering::Acquire) {
+            let _loading = match self.model {
+                MemoryModel::Discrete => Some(libraries.loading.lock()),
+                // The image may be loaded into this process, and we may hold the loader's lock.
+                MemoryModel::Unified => libraries.loading.try_lock_for(LOAD_PATIENCE),
+            };
+            let lists = libraries.lists.lock();
+            let next = lists.pending.first().cloned();
+            libraries.has_pending.store(next.is_some(), Ordering::Release);
+            drop(lists);
+            next.map(|(id, library)| self.load(state, id, &library)).transpose()?;
         }
         Ok(state)
     }
 
-    fn load(
-        &self,
-        state: &DeviceState,
-        id: LibraryId,
-        library: &Library,
-    ) -> Result<Option<Loaded>> {
+    fn load(&self, state: &DeviceState, id: LibraryId, library: &Library) -> Result<()> {
+        let is_this = |(pending, _): &(LibraryId, _)| *pending == id;
         let runnable = library.images.iter().find(|image| state.backend.can_run(image));
-        let Some(bytes) = runnable.filter(|_| !library.entries.is_empty()) else { return Ok(None) };
+        let Some(bytes) = runnable.filter(|_| !library.entries.is_empty()) else {
+            state.libraries.lists.lock().pending.retain(|pending| !is_this(pending));
+            return Ok(());
+        };
         // SAFETY: whoever registered the library vouched for its images.
         let image = state.check(unsafe { state.backend.load_image(bytes) })?;
-        self.emit(Site::UNKNOWN, Event::ImageLoaded { device: state.id, bytes });
 
-        let mut loaded = Loaded { id, image, variables: Vec::new(), functions: Vec::new() };
-        let bound =
-            library.entries.iter().try_for_each(|entry| self.bind(state, entry, &mut loaded));
-        if let Err(error) = bound
-            .and_then(|()| state.check(state.backend.bind_indirect_calls(image, &loaded.functions)))
-        {
-            // The first error is the cause; a failure to clean up would only hide it.
-            let _ = self.unload(state, &loaded);
-            return Err(error);
+        let mut lists = state.libraries.lists.lock();
+        let mut bound = Ok(());
+        // Meanwhile it may have been unregistered, or loaded by another thread.
+        if let Some(position) = lists.pending.iter().position(is_this) {
+            self.emit(Site::UNKNOWN, Event::ImageLoaded { device: state.id, bytes });
+            let mut loaded = Loaded { id, image, variables: Vec::new(), functions: Vec::new() };
+            bound =
+                (library.entries.iter().try_for_each(|entry| self.bind(state, entry, &mut loaded)))
+                    .and_then(|()| {
+                        state.check(state.backend.bind_indirect_calls(image, &loaded.functions))
+                    });
+            if bound.is_ok() {
+                state.libraries.symbols.write().functions.extend(loaded.functions.iter().copied());
+                lists.pending.remove(position);
+                lists.loaded.push(loaded);
+                return Ok(());
+            }
+            self.unbind(state, &loaded);
         }
-        state.libraries.symbols.write().functions.extend(loaded.functions.iter().copied());
-        Ok(Some(loaded))
+        drop(lists);
+        bound.and(state.check(state.backend.unload_image(image)))
     }
 
     fn bind(&self, state: &DeviceState, entry: &Entry, loaded: &mut Loaded) -> Result<()> {
@@ -213,7 +229,9 @@ impl Runtime {
         Ok(())
     }
 
-    fn unload(&self, state: &DeviceState, library: &Loaded) -> Result<()> {
+    /// Gives the image to unload, unless a kernel of it is running: a program may exit at such a
+    /// time, and taking the code away would make the kernel fault.
+    fn unbind(&self, state: &DeviceState, library: &Loaded) -> Option<Image> {
         let mut symbols = state.libraries.symbols.write();
         let mut in_use = false;
         symbols.kernels.retain(|_, kernels| {
@@ -230,11 +248,6 @@ impl Runtime {
         for mapping in library.variables.iter().filter_map(|&start| table.remove(start)) {
             self.emit(Site::UNKNOWN, Event::Unmapped { device: state.id, mapping: &mapping });
         }
-        drop(table);
-        // A program may exit while a kernel runs. Taking its code away would make that fault.
-        if in_use {
-            return Ok(());
-        }
-        state.check(state.backend.unload_image(library.image))
+        (!in_use).then_some(library.image)
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::device::{self, Damage, Device, Stream};
-use crate::library::{LoadedLibraries, Registry};
+use crate::library::LoadedLibraries;
 use crate::mapping::{Mapping, Storage, Table};
 use crate::memory::{Allocation, Lock};
 use crate::{Block, DeviceAddr, Error, Event, HostAddr, Observer, Purpose, Result, Site};
@@ -54,7 +55,7 @@ pub enum MemoryModel {
 pub struct Runtime {
     pub(crate) devices: Vec<DeviceState>,
     pub(crate) model: MemoryModel,
-    pub(crate) registry: Registry,
+    pub(crate) libraries_registered: AtomicU64,
     /// The blocks that memory routines made, on all devices.
     pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, Allocation>>,
     observers: Vec<Arc<dyn Observer>>,
@@ -96,7 +97,7 @@ impl Runtime {
         Ok(Self {
             devices: devices.collect::<Result<_>>()?,
             model,
-            registry: Registry::default(),
+            libraries_registered: AtomicU64::new(0),
             allocations: Mutex::default(),
             observers,
         })

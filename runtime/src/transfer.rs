@@ -198,15 +198,16 @@ impl Runtime {
         if base.address() == 0 {
             return Err(Error::InvalidArgument("a pointer is null"));
         }
-        // However large the offset, it must not lead from one allocation into another.
-        if let Pointer::Device(device, address) = base
-            && offset != 0
-            && let PointerInfo::Allocated { span, .. } = self.device(device)?.query_pointer(address)
-            && !span.contains(address + offset)
-        {
-            return Err(Error::BadRange { pointer: base, len: offset.saturating_add(len), access });
-        }
-        self.validate(base.advanced(offset), len, access)
+        // Only the final range must be valid: the base of a section can lie in any other block.
+        self.validate(base.advanced(offset), len, access).map_err(|error| match base {
+            // If it is not, the block that the program named says more than where it landed.
+            Pointer::Device(_, address)
+                if matches!(self.owner_of(address), Some((_, PointerInfo::Allocated { .. }))) =>
+            {
+                Error::BadRange { pointer: base, len: offset.saturating_add(len), access }
+            }
+            _ => error,
+        })
     }
 
     fn validate_pair(

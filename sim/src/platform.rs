@@ -49,7 +49,8 @@ pub struct Options {
     pub profiles: Vec<Profile>,
     /// Where kernels run.
     pub isolation: Isolation,
-    /// Decides what the model is free to choose: the contents of fresh memory.
+    /// Decides what the model is free to choose: the contents of fresh memory, and which end of a
+    /// block lies against its guard.
     pub seed: u64,
     /// Where kernels' threads may run. Their number sets a team's default size.
     pub cpus: CpuSet,
@@ -157,8 +158,10 @@ impl Platform {
 
     /// The id of a device's process, if `address` may be its own memory.
     pub(crate) fn process_near(&self, device: usize, address: usize) -> Option<i32> {
-        let (pid, landmark) = self.seats[device].executor.get()?.as_ref().ok()?.process()?;
-        (address.abs_diff(landmark) < PROCESS_ZONE).then_some(pid)
+        let process = self.seats[device].executor.get()?.as_ref().ok()?.process()?;
+        let is_near = address.abs_diff(process.mappings) < PROCESS_ZONE
+            || address.wrapping_sub(process.program_break) < PROCESS_ZONE;
+        is_near.then_some(process.id)
     }
 
     pub(crate) fn is_isolated(&self) -> bool {

@@ -1,8 +1,10 @@
 //! `offsim run`: starts a program on our runtime, and reports what it finds.
 
+mod host_only;
 mod report_file;
 mod supervisor;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
@@ -39,7 +41,7 @@ pub struct Options {
     /// How many devices of each kind [default: 2 of one kind, or 1 each of several]
     #[arg(long, value_name = "N")]
     count: Option<usize>,
-    /// Decides what the simulator is free to choose, such as the contents of fresh memory
+    /// Decides what fresh memory holds. An even seed guards the ends of blocks, an odd one their starts
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Writes the findings as JSON, however the program ends
@@ -57,6 +59,10 @@ pub struct Options {
 }
 
 impl Options {
+    fn host_fallback(&self) -> HostFallback {
+        if self.allow_host_fallback { HostFallback::Allow } else { HostFallback::Refuse }
+    }
+
     fn profiles(&self) -> Result<Vec<Profile>> {
         let count = self.count.unwrap_or(if self.devices.len() == 1 { DEFAULT_COUNT } else { 1 });
         let (total, most) = (count.saturating_mul(self.devices.len()), Platform::MAX_DEVICES);
@@ -86,14 +92,17 @@ pub fn run(options: &Options) -> Result<u8> {
     let folder =
         folder.with_context(|| format!("cannot create a folder in {}", temporary.display()))?;
 
-    let mut session =
-        Session { reporter: Reporter::new(report, folder.path()), reached_runtime: false };
+    let mut session = Session {
+        reporter: Reporter::new(report, folder.path()),
+        attached: HashSet::new(),
+        host_fallback: options.host_fallback(),
+    };
     let status = session.execute(options, &profiles, folder.path());
     match &status {
         Err(error) => session.add(Record::Failure(Message::new(format!("{error:#}")))),
         Ok(_)
-            if !session.reached_runtime
-                && !options.allow_host_fallback
+            if session.attached.is_empty()
+                && session.host_fallback == HostFallback::Refuse
                 && session.reporter.report.failures.is_empty() =>
         {
             let message =
@@ -118,12 +127,24 @@ fn shell_status(status: ExitStatus) -> u8 {
 
 struct Session {
     reporter: Reporter,
-    reached_runtime: bool,
+    /// The executables that have reached the runtime.
+    attached: HashSet<OsString>,
+    host_fallback: HostFallback,
 }
 
 impl Session {
     fn add(&mut self, record: Record) {
-        self.reached_runtime |= matches!(record, Record::Attached);
+        if let Record::Attached(executable) = &record
+            && self.attached.insert(executable.clone())
+            && self.host_fallback == HostFallback::Refuse
+            && host_only::has_host_only_regions(executable.as_ref())
+        {
+            let text = format!(
+                "{} was built without offloading, so its target regions run on the host",
+                executable.display()
+            );
+            self.add(Record::Failure(Message::new(text).help(how_to_build())));
+        }
         if let Some(text) = self.reporter.add(record) {
             // With stderr gone, the exit status and the report still tell.
             let _ = writeln!(anstream::stderr(), "{text}\n");
@@ -146,16 +167,11 @@ impl Session {
         let settings = Settings {
             profiles: profiles.iter().map(|profile| profile.name.clone()).collect(),
             seed: options.seed,
-            host_fallback: if options.allow_host_fallback {
-                HostFallback::Allow
-            } else {
-                HostFallback::Refuse
-            },
+            host_fallback: self.host_fallback,
             folder: folder.into(),
         };
         let mut preload = embedded::preload_list()?;
         if let Some(theirs) = std::env::var_os("LD_PRELOAD") {
-            // Theirs first: a sanitizer's runtime insists on that.
             preload = [theirs, preload].join(":".as_ref());
         }
         let mut command = Command::new(&program);
@@ -163,6 +179,13 @@ impl Session {
             .args(&options.command[1..])
             .env("LD_PRELOAD", preload)
             .env(Settings::VARIABLE, settings.encode());
+
+        // AddressSanitizer's shared runtime refuses to start behind any preloaded library.
+        let asan = [
+            "verify_asan_link_order=0".into(),
+            std::env::var_os("ASAN_OPTIONS").unwrap_or_default(),
+        ];
+        command.env("ASAN_OPTIONS", asan.join(":".as_ref()));
 
         let mut journal = JournalReader::create(folder)?;
         let status = supervisor::supervise(command, || {

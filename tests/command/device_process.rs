@@ -105,6 +105,11 @@ fn the_programs_own_faults_stay_its_own() {
     assert_eq!((run.status, run.first_finding()), (128 + libc::SIGSEGV, None));
 }
 
+#[test]
+fn two_threads_that_fault_at_once_still_end_the_run() {
+    assert_eq!(scenario("two_faults").status, 66);
+}
+
 /// A run whose kernel never returns.
 struct Spinning {
     scratch: Scratch,

@@ -76,3 +76,8 @@ fn the_programs_task_and_wait_calls_pass_through_the_runtime() {
         "{log}"
     );
 }
+
+#[test]
+fn a_kernels_heap_is_device_memory_wherever_malloc_puts_it() {
+    with(&[("MALLOC_ARENA_MAX", "1")], "kernel_heap").assert_clean();
+}

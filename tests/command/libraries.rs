@@ -28,6 +28,18 @@ fn a_library_starts_afresh_each_time_it_is_loaded() {
 }
 
 #[test]
+fn threads_load_and_unload_libraries_side_by_side() {
+    for flags in [&[][..], &["-DUNIFIED"]] {
+        let scratch = Scratch::new();
+        let (first, second) = (plugin(&scratch, Clang::V22, flags), scratch.path("libsecond.so"));
+        std::fs::copy(&first, &second).unwrap();
+        let host =
+            scratch.build(Clang::V22.host_only().arg("tests/fixtures/plugin_threads.c"), "host");
+        scratch.run([host, first, second]).assert_clean();
+    }
+}
+
+#[test]
 fn a_fault_in_a_reloaded_library_has_its_line() {
     let scratch = Scratch::new();
     let run =
@@ -70,8 +82,12 @@ fn a_device_loads_only_the_libraries_that_kernels_use_from_where_the_host_has_th
     for plugin_clang in [Clang::V22, Clang::V19] {
         let scratch = Scratch::new();
         let run = scratch.run([linked_program(&scratch, plugin_clang)]);
-        run.assert_clean();
-        assert_eq!(run.stdout, "started at 11\nresult 26\n");
+        assert_eq!((run.status, &*run.stdout), (0, "started at 11\nresult 26\n"));
+        assert!(
+            run.stderr.lines().count() == 1 && run.stderr.contains("host code from libouter.so"),
+            "{}",
+            run.stderr
+        );
     }
 }
 
@@ -110,5 +126,7 @@ fn the_routines_work_with_no_image_at_all() {
         Clang::V22.host_only().args(["tests/programs/pass/copies.c", "-lomptarget"]),
         "program",
     );
-    scratch.run([program]).assert_clean();
+    let run = scratch.run([program]);
+    assert_eq!((run.status, run.first_finding()), (0, None));
+    assert!(run.stderr.contains("has no device image"), "{}", run.stderr);
 }

@@ -35,6 +35,14 @@ fn a_program_built_without_offloading() {
 }
 
 #[test]
+fn a_program_built_without_offloading_that_calls_a_routine() {
+    let scratch = Scratch::new();
+    let flags = [ONE_REGION, "-DCALLS_A_ROUTINE", "-lomptarget", "-O0"];
+    let program = scratch.build(Clang::V22.host_only().args(flags), "program");
+    assert_refused_unless_allowed(&scratch, &program, "was built without offloading");
+}
+
+#[test]
 fn a_program_built_by_gcc() {
     let scratch = Scratch::new();
     assert_refused_unless_allowed(&scratch, &built_by_gcc(&scratch), "built by gcc");

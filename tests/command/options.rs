@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::support::{Clang, Scratch, root};
-use crate::{assert_refused, scenarios};
+use crate::support::{Clang, Scratch, line_of, root};
+use crate::{SCENARIOS_SOURCE, assert_refused, scenarios};
 
 #[test]
 fn count_and_device_set_the_number_of_devices() {
@@ -41,6 +41,15 @@ fn bad_options_exit_2_and_name_the_cause() {
 fn the_seed_decides_what_fresh_memory_holds() {
     let byte = |seed| Scratch::new().run(["--seed", seed, scenarios(), "fresh_memory"]).stdout;
     assert!(byte("1") == byte("1") && byte("1") != byte("2") && byte("1") != "0\n");
+}
+
+#[test]
+fn an_odd_seed_guards_the_start_of_a_block() {
+    let run = Scratch::new().run(["--seed", "1", scenarios(), "read_before_section"]);
+    assert_eq!(
+        run.first_finding(),
+        Some(("out-of-bounds".into(), line_of(SCENARIOS_SOURCE, "<- reads early")))
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::decode::items::Arrays;
 use crate::decode::mapper::Mapper;
 use crate::libomp::Ident;
 use crate::offload::{self, Offload};
-use crate::{info, session, sites};
+use crate::{info, libraries, numbering, session, sites};
 
 export! {
     __tgt_target_kernel => target;
@@ -28,6 +28,7 @@ const RAN_ON_DEVICE: c_int = 0;
 /// Makes the program run its host copy of the region.
 const RUN_ON_HOST: c_int = -1;
 const KERNEL_ARGS_VERSION: u32 = 3;
+const NOWAIT: u64 = 1;
 const CUDA_STYLE_LAUNCH: u64 = 2;
 
 #[repr(C)]
@@ -62,7 +63,7 @@ unsafe fn on_device(call: Call, ident: *const Ident, device: i64) -> Option<OnDe
     let offload = offload::get(call);
     // SAFETY: as this function requires.
     let site = unsafe { sites::of_directive(call, ident) };
-    Some(OnDevice { offload, device: offload::construct_device(device, site)?, site })
+    Some(OnDevice { offload, device: numbering::construct_device(device, site)?, site })
 }
 
 unsafe extern "C" fn target(
@@ -104,12 +105,15 @@ unsafe extern "C" fn target(
         ..unsafe { Arrays { count, bases, begins, sizes, types, names, mappers }.region(site) }
     };
 
-    // SAFETY: the compiler made the region for this kernel. Bad host data is caught as a fault.
+    let is_deferred = args.flags & NOWAIT != 0;
     let outcome = offload.construct(site, Some(&region), |runtime| {
+        // SAFETY: the compiler made the region for this kernel. Bad host data is caught as a fault.
         match unsafe { runtime.launch(device, &region, site) } {
             // A deferred region that nobody waited for has lost the race with `exit`.
-            Err(Error::NoImage(_)) if offload::has_finished() => Ok(RAN_ON_DEVICE),
-            Err(Error::NoImage(_)) if offload::allows_host_fallback() => Ok(RUN_ON_HOST),
+            Err(Error::NoImage(_)) if is_deferred && libraries::executable_is_gone() => {
+                Ok(RAN_ON_DEVICE)
+            }
+            Err(Error::NoImage(_)) if numbering::allows_host_fallback() => Ok(RUN_ON_HOST),
             result => result.map(|()| RAN_ON_DEVICE),
         }
     });

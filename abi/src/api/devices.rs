@@ -4,11 +4,11 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::OnceLock;
 
 use offsim_process::stdio::Stream;
-use offsim_runtime::Location;
+use offsim_runtime::{Location, MemoryModel};
 
 use super::Routine;
 use crate::call::{Call, export};
-use crate::{info, offload};
+use crate::{info, libomp, numbering, offload};
 
 export! {
     // libomp answers the program's own calls of the last three, by asking the first.
@@ -18,12 +18,14 @@ export! {
     __tgt_print_device_info => print_info;
     __tgt_set_info_flag => set_info;
     ompx_dump_mapping_tables => dump_tables;
+    omp_pause_resource => pause;
+    omp_pause_resource_all => pause_all;
 }
 
 const INVALID_DEVICE: c_int = -2;
 
 extern "C" fn count(_: Call) -> c_int {
-    offload::device_count() as c_int
+    numbering::device_count() as c_int
 }
 
 /// By device number, so the host's is last.
@@ -39,7 +41,7 @@ fn uids(routine: Routine) -> &'static [CString] {
 extern "C" fn uid_of(call: Call, device: c_int) -> *const c_char {
     let routine = Routine::new(call);
     let number = routine.location(device).map(|location| match location {
-        Location::Host => offload::device_count(),
+        Location::Host => numbering::device_count(),
         Location::Device(device) => device.0,
     });
     number.map_or(std::ptr::null(), |number| uids(routine)[number as usize].as_ptr())
@@ -74,4 +76,24 @@ extern "C" fn set_info(_: Call, topics: u32) {
 extern "C" fn dump_tables(call: Call) {
     let routine = Routine::new(call);
     info::dump_tables(&routine.offload.runtime, routine.site);
+}
+
+/// libomp crashes after a hard pause if another of its root threads is alive, as those that run
+/// kernels under unified shared memory are. A soft pause keeps every promise of a hard one.
+fn survivable(kind: c_int) -> c_int {
+    const SOFT: c_int = 1;
+    const HARD: c_int = 2;
+    let is_unified = offload::existing()
+        .is_some_and(|offload| offload.runtime.memory_model() == MemoryModel::Unified);
+    if kind == HARD && is_unified { SOFT } else { kind }
+}
+
+extern "C" fn pause(_: Call, kind: c_int, device: c_int) -> c_int {
+    // SAFETY: it accepts any numbers.
+    unsafe { libomp::omp_pause_resource(survivable(kind), device) }
+}
+
+extern "C" fn pause_all(_: Call, kind: c_int) -> c_int {
+    // SAFETY: it accepts any number.
+    unsafe { libomp::omp_pause_resource_all(survivable(kind)) }
 }

@@ -12,7 +12,7 @@ use offsim_runtime::{DeviceId, Error, Site, TaskingCall};
 use super::tasking;
 use crate::call::{Call, export};
 use crate::libomp::{self, Dependence, Ident};
-use crate::{offload, sites};
+use crate::{numbering, offload, sites};
 
 export! {
     __tgt_interop_init => init;
@@ -110,7 +110,7 @@ unsafe extern "C" fn init(
     let offload = offload::get(call);
     // SAFETY: the arguments are the compiler's.
     let site = unsafe { wait_for(call, ident, thread, count, dependences) };
-    let interop = offload::construct_device(device.into(), site).map(|device| {
+    let interop = numbering::construct_device(device.into(), site).map(|device| {
         let stream = offload.construct(site, None, |runtime| {
             let backend = runtime.device(device)?;
             (kind == TARGETSYNC)

@@ -6,7 +6,7 @@ use offsim_runtime::MemoryModel;
 
 use crate::call::{Call, export};
 use crate::decode::descriptor::{self, Descriptor, UNIFIED_SHARED_MEMORY};
-use crate::{offload, session};
+use crate::{libraries, offload, session};
 
 export! {
     __tgt_register_lib => register;
@@ -24,19 +24,19 @@ unsafe extern "C" fn register(_: Call, descriptor: &Descriptor) {
     unsafe {
         let (library, model) = descriptor::decode(descriptor);
         if model == MemoryModel::Unified {
-            offload::require_unified_memory();
+            libraries::require_unified_memory();
         }
-        offload::register(std::ptr::from_ref(descriptor) as usize, library);
+        libraries::register(std::ptr::from_ref(descriptor) as usize, library);
     }
 }
 
 extern "C" fn unregister(_: Call, descriptor: usize) {
-    offload::unregister(descriptor);
+    libraries::unregister(descriptor);
 }
 
 extern "C" fn require(_: Call, requirements: u64) {
     if requirements & UNIFIED_SHARED_MEMORY != 0 {
-        offload::require_unified_memory();
+        libraries::require_unified_memory();
     }
 }
 

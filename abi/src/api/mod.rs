@@ -17,7 +17,8 @@ use offsim_check::{Message, Trace};
 use offsim_runtime::{DeviceId, Error, Location, Result, Runtime, Site};
 
 use crate::call::Call;
-use crate::offload::{self, Offload, Policy};
+use crate::numbering::{self, Policy};
+use crate::offload::{self, Offload};
 use crate::{session, sites};
 
 /// A call of an OpenMP routine. Its methods give `None` when the routine is to fail.
@@ -33,9 +34,9 @@ impl Routine {
     }
 
     fn location(self, number: c_int) -> Option<Location> {
-        offload::location(number.into()).or_else(|| {
-            if offload::policy() == Policy::Mandatory {
-                session::stop(offload::invalid_device(number.into(), self.site));
+        numbering::location(number.into()).or_else(|| {
+            if numbering::policy() == Policy::Mandatory {
+                session::stop(numbering::invalid_device(number.into(), self.site));
             }
             let text = format!("`{}` failed: there is no device {number}", self.site.entry_point);
             session::notice(self.site, Message::new(text).at(Trace::of_site(self.site)));

@@ -6,7 +6,7 @@ use offsim_check::session::how_to_build;
 use offsim_check::{Message, Trace};
 
 use crate::call::{Call, export};
-use crate::{offload, session, sites};
+use crate::{numbering, session, sites};
 
 export! {
     __tgt_target, __tgt_target_mapper, __tgt_target_nowait, __tgt_target_nowait_mapper,
@@ -54,7 +54,7 @@ unsafe extern "C" fn of_gcc(
     depend: usize,
     args: usize,
 ) {
-    if !offload::allows_host_fallback() {
+    if !numbering::allows_host_fallback() {
         let message = Message::new(
             "this target region was built by gcc, whose runtime would run it on the host",
         );

@@ -201,10 +201,9 @@ impl Arrays {
                     region.arguments.push(argument);
                 }
             }
-        }
-        // SAFETY: as this function requires.
-        for raw in unsafe { self.items() }.filter(|raw| raw.bits.contains(Bits::CAPTURE)) {
-            raw.add_capture(&mut region);
+            for raw in self.items().filter(|raw| raw.bits.contains(Bits::CAPTURE)) {
+                raw.add_capture(&mut region);
+            }
         }
         region
     }
@@ -264,7 +263,12 @@ impl RawItem {
             if self.bits.contains(Bits::POINTER_AND_OBJECT) {
                 let map_type = MapType::POINTER_SLOT | (item.map_type & MapType::HOLD);
                 let pointer = pointer.span(POINTER);
-                clauses.items.push(MapItem { name: item.name, ..MapItem::new(pointer, map_type) });
+                // The exit from such an item no longer knows the pointer, so could not unmap it.
+                if !self.bits.contains(Bits::RETURN) {
+                    clauses
+                        .items
+                        .push(MapItem { name: item.name, ..MapItem::new(pointer, map_type) });
+                }
                 clauses.attachments.push(Attach {
                     pointer,
                     value: item.base,
@@ -292,24 +296,24 @@ impl RawItem {
                 ..MapItem::new(pointer.span(item.span.len()), MapType::TO)
             };
             // SAFETY: the item is the compiler's.
-            region.patches.push(PointerPatch {
-                pointer,
-                value: unsafe { self.pointer_value() },
-                pointee,
-            });
+            let value = unsafe { self.pointer_value() };
+            region.patches.push(PointerPatch { pointer, value, pointee });
         }
         region.privates.push(item);
         Argument::Private(region.privates.len() - 1)
     }
 
-    fn add_capture(&self, region: &mut Region) {
-        let (pointer, value) = (HostAddr(self.base), HostAddr(self.begin));
+    unsafe fn add_capture(&self, region: &mut Region) {
+        let pointer = HostAddr(self.base);
+        // For `this`, the compiler gives the pointer's address twice, and its own size.
+        let pointee = match self.begin == self.base {
+            // SAFETY: the item is the compiler's.
+            true => unsafe { self.pointer_value() }.span(0),
+            false => HostAddr(self.begin).span(self.size.max(0) as usize),
+        };
+        let value = pointee.start();
         if region.privates.iter().any(|lambda| lambda.span.contains(pointer)) {
-            region.patches.push(PointerPatch {
-                pointer,
-                value,
-                pointee: value.span(self.size.max(0) as usize),
-            });
+            region.patches.push(PointerPatch { pointer, value, pointee });
         } else {
             let attach = Attach {
                 pointer: pointer.span(POINTER),

@@ -4,7 +4,7 @@
 //! counts rows, but the stride is a row's size times the section's step, and the size of a row is
 //! not given. It is recovered from the clause's text, or else as the only size that fits.
 
-use offsim_check::{Message, Trace};
+use offsim_check::{Finding, Kind, Message, Trace};
 use offsim_runtime::Site;
 
 use super::items::{Bits, RawItem};
@@ -74,11 +74,14 @@ fn read_dimensions(
     written: Option<usize>,
 ) -> Option<Vec<Dimension>> {
     let first_end = (1..MAX_DIMENSIONS).find(|&index| entry(index).is_element())?;
-    let is_bytes = entry(first_end - 1).count.checked_mul(entry(first_end).stride) == Some(size);
-    let by_size = size.checked_sub(1).filter(|_| !is_bytes);
     let ends_list =
         |&end: &usize| (first_end..MAX_DIMENSIONS).contains(&end) && entry(end).is_element();
-    let end = written.filter(ends_list).or(by_size.filter(ends_list)).unwrap_or(first_end);
+    let fits_bytes =
+        |&end: &usize| entry(end - 1).count.checked_mul(entry(end).stride) == Some(size);
+    let by_count = size.checked_sub(1).filter(|_| !fits_bytes(&first_end));
+    let end = (written.into_iter().chain(by_count).find(ends_list))
+        .or_else(|| (first_end..MAX_DIMENSIONS).filter(ends_list).find(fits_bytes))
+        .unwrap_or(first_end);
     Some((0..=end).map(entry).collect())
 }
 
@@ -170,9 +173,6 @@ pub unsafe fn rows(
     let Some(Dimension { stride: element @ 1.., .. }) = dimensions.pop() else {
         refuse("cannot read the compiler's description of it")
     };
-    if dimensions.iter().any(|dimension| dimension.count > isize::MAX as usize) {
-        refuse("its length is negative");
-    }
 
     let step =
         |bracket: &Bracket| if let Bracket::Section { step } = *bracket { step } else { Some(1) };
@@ -194,6 +194,17 @@ pub unsafe fn rows(
         }
         (item.base + offset).0
     });
+
+    // Or a wild length would fill memory with rows.
+    let extent = dimensions.iter().try_fold(element, |extent, dimension| {
+        Some(
+            extent.saturating_add(dimension.count.checked_sub(1)?.saturating_mul(dimension.stride)),
+        )
+    });
+    if extent.is_some_and(|extent| !offsim_process::memory::is_mapped(first, extent)) {
+        let text = format!("{label} has a negative length, or runs outside host memory");
+        session::stop(Finding::new(Kind::OutOfBounds, text, Trace::here(site)).about(item.name));
+    }
 
     let (offsets, len) = runs(dimensions, element);
     let row = RawItem {
@@ -270,7 +281,7 @@ mod tests {
         let len = |list: &[Dimension], size, written| {
             read_dimensions(|index| list[index.min(list.len() - 1)], size, written).unwrap().len()
         };
-        assert_eq!((len(&list, 4, None), len(&list, 8, Some(3))), (4, 4));
+        assert_eq!([len(&list, 4, None), len(&list, 8, Some(3)), len(&list, 8, None)], [4; 3]);
         // One int, where the next list happens to end at the fourth entry.
         assert_eq!(len(&dimensions(&[(2, 1, 12), (0, 1, 4), (1, 3, 8), (0, 1, 4)]), 4, None), 2);
     }

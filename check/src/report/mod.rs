@@ -82,7 +82,7 @@ impl Reporter {
             help,
         };
         match record {
-            Record::Attached => None,
+            Record::Attached(_) => None,
             Record::Notice(notice) => {
                 Some(text::notice(self.report.notices.push_mut(resolve(notice))))
             }

@@ -15,7 +15,9 @@ use parking_lot::{Condvar, Mutex};
 use crate::Isolation;
 use crate::kernel;
 use crate::memory::{Arena, Region};
-use crate::protocol::{Command, Control, DeathCause, Identity, LANES, Lane, Outcome, PAYLOAD};
+use crate::protocol::{
+    Command, Control, DeathCause, Identity, LANES, Lane, Outcome, PAYLOAD, Process,
+};
 
 /// How often a waiting host checks that the device process is still there.
 const WATCH_INTERVAL: Duration = Duration::from_millis(25);
@@ -148,10 +150,9 @@ impl Executor {
         unsafe { self.control.identity.get() }
     }
 
-    /// The id of the device process, and an address among its libraries.
-    pub fn process(&self) -> Option<(i32, usize)> {
+    pub fn process(&self) -> Option<Process> {
         // SAFETY: the device sets it before `start` returns, and never again.
-        Some(unsafe { self.control.process.get() }).filter(|&(pid, _)| pid != 0)
+        Some(unsafe { self.control.process.get() }).filter(|process| process.id != 0)
     }
 
     /// Takes a lane, and waits if all are busy.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offsim_process::objects;
 use offsim_process::trap::{self, Access, Role, Trap, Verdict};
@@ -19,8 +20,25 @@ const SIGNALS: [c_int; 6] =
 /// The lane that a thread works for.
 #[derive(Clone, Copy)]
 pub struct Assignment {
-    pub control: &'static Control,
-    pub lane: usize,
+    control: &'static Control,
+    lane: usize,
+    /// For a thread of libomp's, the command and [`RETIRED_LANES`] that it holds for. Such a
+    /// thread runs a kernel's tasks after it has left our code, and may serve the host later.
+    expiry: Option<(u32, usize)>,
+}
+
+/// Counts the lanes whose control block may be gone.
+static RETIRED_LANES: AtomicUsize = AtomicUsize::new(0);
+
+impl Assignment {
+    fn progress(&self) -> u32 {
+        self.control.lanes[self.lane].reply.rings()
+    }
+
+    /// The same, for the threads that help with the lane's current kernel.
+    pub fn for_this_kernel(self) -> Self {
+        Self { expiry: Some((self.progress(), RETIRED_LANES.load(Ordering::Acquire))), ..self }
+    }
 }
 
 thread_local! {
@@ -41,17 +59,29 @@ pub fn catch_in_host_process() {
 }
 
 pub fn assignment() -> Option<Assignment> {
-    ASSIGNMENT.get()
+    ASSIGNMENT.get().filter(|assignment| {
+        assignment.expiry.is_none_or(|(command, retired)| {
+            retired == RETIRED_LANES.load(Ordering::Acquire) && command == assignment.progress()
+        })
+    })
 }
 
-/// Runs `body` with the calling thread's faults charged to a lane.
-pub fn while_assigned(assignment: Option<Assignment>, body: impl FnOnce()) {
-    if assignment.is_some() && !PREPARED.replace(true) {
+/// Charges the calling thread's faults to a lane, unless the thread is a lane's own.
+pub fn assign(assignment: Assignment) {
+    if !PREPARED.replace(true) {
         trap::prepare_thread(&SIGNALS);
     }
-    let outer = ASSIGNMENT.replace(assignment);
-    body();
-    ASSIGNMENT.set(outer);
+    if ASSIGNMENT.get().is_none_or(|current| current.expiry.is_some()) {
+        ASSIGNMENT.set(Some(assignment));
+    }
+}
+
+/// Runs `serve` as a lane's own thread.
+pub fn as_lane(control: &'static Control, lane: usize, serve: impl FnOnce()) {
+    assign(Assignment { control, lane, expiry: None });
+    serve();
+    ASSIGNMENT.set(None);
+    RETIRED_LANES.fetch_add(1, Ordering::AcqRel);
 }
 
 fn on_signal(trap: &mut Trap<'_>) -> Verdict {

@@ -1,5 +1,6 @@
 //! Loads device images, each with globals of its own and the device's own OpenMP functions.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
@@ -7,12 +8,13 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use offsim_process::stdio::Stream;
 use offsim_runtime::{DeviceAddr, HostAddr};
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{process, teams};
-use crate::elf::SharedObject;
+use crate::elf::{Exports, SharedObject};
 use crate::protocol::Identity;
 
 /// The start of every loaded image's path, and of no library's.
@@ -21,6 +23,7 @@ pub const IMAGE_PATH_PREFIX: &str = "/proc/";
 struct Loaded {
     bias: usize,
     handle: usize,
+    exports: Exports,
     path: CString,
     /// Open while the image is loaded: the loader would take a new file under the same
     /// descriptor number for this one, and debuggers read it.
@@ -42,13 +45,22 @@ pub unsafe fn load(
     host_libraries: &[&Path],
 ) -> Result<usize, String> {
     let object = SharedObject::parse(image)?;
-    let mut edits = object
-        .rebind(|name| teams::replacement(name, identity).or_else(|| process::replacement(name)));
+    if object.required_imports().any(|import| import == b"__asan_init") {
+        return Err(
+            "it needs AddressSanitizer's runtime; sanitize only the host, with -Xarch_host".into(),
+        );
+    }
+    let mut linked = HashMap::new();
+    let mut edits = Vec::new();
     if process::is_device_process() {
         // SAFETY: as this function requires.
-        unsafe { load_used_libraries(&object, host_libraries) }?;
-        edits.extend(object.drop_needed(&object.versioned_libraries()));
+        linked = unsafe { link(&object, host_libraries) }?;
+        edits = object.drop_needed(&object.versioned_libraries());
     }
+    edits.extend(object.rebind(|name| {
+        let ours = teams::replacement(name, identity).or_else(|| process::replacement(name));
+        ours.or_else(|| linked.get(name).copied())
+    }));
     let mut image = image.to_vec();
     edits.iter().for_each(|edit| edit.apply(&mut image));
 
@@ -67,7 +79,13 @@ pub unsafe fn load(
     });
     let bias = bias.ok_or("the loader does not list it")?;
     let path = CString::new(path).map_err(|error| error.to_string())?;
-    IMAGES.lock().push(Loaded { bias, handle: handle as usize, path, file });
+    IMAGES.lock().push(Loaded {
+        bias,
+        handle: handle as usize,
+        exports: object.exports(),
+        path,
+        file,
+    });
     Ok(bias)
 }
 
@@ -97,21 +115,32 @@ pub fn indirect_function(address: usize) -> Option<usize> {
     INDIRECT.read().iter().find(|(_, host, _)| host.0 == address).map(|(.., device)| device.0)
 }
 
-/// An image asks for every library of the host's link line. Loading those that it takes nothing
-/// from would run their constructors a second time, for nothing.
+/// Finds what an image imports, and gives the symbols that other images define.
+///
+/// It asks for every library of the host's link line. Loading those that it takes nothing from
+/// would run their constructors a second time, for nothing.
 ///
 /// # Safety
 /// As for [`load`].
-unsafe fn load_used_libraries(
-    image: &SharedObject<'_>,
+unsafe fn link<'a>(
+    image: &SharedObject<'a>,
     host_libraries: &[&Path],
-) -> Result<(), String> {
+) -> Result<HashMap<&'a [u8], usize>, String> {
     // SAFETY: as this function requires.
     let load = |name| unsafe { load_library(name, host_libraries, 0) };
     image.versioned_libraries().into_iter().try_for_each(load)?;
+
+    // What a library declares `target` is in its own image, where the mapping table has it too.
+    let in_other_image = |name| {
+        IMAGES.lock().iter().find_map(|other| Some(other.bias + other.exports.get(name)?.offset))
+    };
+    let mut missing: Vec<_> =
+        image.required_imports().filter(|import| !is_defined(import)).collect();
+    let linked: HashMap<_, _> =
+        missing.iter().filter_map(|&name| Some((name, in_other_image(name)?))).collect();
+
     for name in image.needed() {
-        let missing: Vec<_> =
-            image.required_imports().filter(|import| !is_defined(import)).collect();
+        missing.retain(|import| !linked.contains_key(import) && !is_defined(import));
         if missing.is_empty() {
             break;
         }
@@ -120,10 +149,15 @@ unsafe fn load_used_libraries(
         let exports = SharedObject::parse(&bytes).map(|library| library.exports()).ok();
         if exports.is_none_or(|exports| missing.iter().any(|&import| exports.contains_key(import)))
         {
+            let name_text = String::from_utf8_lossy(name);
+            let note = format!(
+                "offsim: kernels use host code from {name_text}; the device has its own copy, with fresh state\n"
+            );
+            Stream::Err.write(note.as_bytes());
             load(name)?;
         }
     }
-    Ok(())
+    Ok(linked)
 }
 
 /// Loads a library from where the host has it. The host may have found it, or what it needs,

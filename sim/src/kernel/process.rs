@@ -15,7 +15,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{faults, server};
-use crate::protocol::{Control, DeathCause, descriptor};
+use crate::protocol::{Control, DeathCause, Process, descriptor};
 
 static CONTROL: OnceLock<&'static Control> = OnceLock::new();
 
@@ -91,6 +91,7 @@ unsafe fn start(control_offset: u64) -> io::Result<&'static Control> {
     // SAFETY: the host has opened the descriptors and initialized the control block, which is
     // never unmapped. The reservation replaces nothing.
     unsafe {
+        let program_break = libc::sbrk(0) as usize;
         let memory = BorrowedFd::borrow_raw(descriptor::MEMORY);
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         let control = mmap(
@@ -120,7 +121,8 @@ unsafe fn start(control_offset: u64) -> io::Result<&'static Control> {
             std::ptr::null_mut(),
         );
 
-        control.process.set((libc::getpid(), std::ptr::from_ref(control) as usize));
+        let mappings = std::ptr::from_ref(control) as usize;
+        control.process.set(Process { id: libc::getpid(), mappings, program_break });
         libc::close(descriptor::READY);
         Ok(control)
     }

@@ -9,8 +9,7 @@ use std::path::Path;
 use offsim_process::trap::with_signals_blocked;
 use rustix::mm::MapFlags;
 
-use super::faults::{self, Assignment};
-use super::{call, loader, teams};
+use super::{call, faults, loader, teams};
 use crate::memory::{PageChange, map_file, seal};
 use crate::protocol::{Command, Control, Lane, Outcome, PAYLOAD, descriptor};
 
@@ -28,12 +27,12 @@ const STACK_GUARD: usize = 64 << 20;
 pub unsafe fn start_lane(control: &'static Control, lane: usize) -> io::Result<libc::pthread_t> {
     extern "C" fn run(assignment: *mut c_void) -> *mut c_void {
         // SAFETY: it is the box made below.
-        let assignment = *unsafe { Box::from_raw(assignment.cast::<Assignment>()) };
-        faults::while_assigned(Some(assignment), || serve(assignment.control, assignment.lane));
+        let (control, lane) = *unsafe { Box::from_raw(assignment.cast::<(&Control, usize)>()) };
+        faults::as_lane(control, lane, || serve(control, lane));
         std::ptr::null_mut()
     }
 
-    let assignment = Box::into_raw(Box::new(Assignment { control, lane }));
+    let assignment = Box::into_raw(Box::new((control, lane)));
     // SAFETY: the attributes are initialized before use, and the thread or this call owns the box.
     unsafe {
         let (mut attributes, mut thread) = (std::mem::zeroed(), 0);

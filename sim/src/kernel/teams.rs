@@ -167,17 +167,21 @@ variadic!(fork_call_variadic => fork_call);
 
 unsafe extern "C" fn fork_call(ident: Ident, count: i32, body: usize, arguments: &Variadic) {
     unsafe extern "C" fn work(global: usize, local: usize, fork: &Fork) {
-        // It stays set, for the tasks that run at the region's closing barrier.
+        // Both stay set, for the tasks that run at the region's closing barrier.
         TEAM.set(fork.team);
+        fork.assignment.into_iter().for_each(faults::assign);
         // SAFETY: the compiler made `body` for these arguments.
-        faults::while_assigned(fork.assignment, || unsafe {
-            call(fork.body, &[global, local], &fork.arguments)
-        });
+        unsafe { call(fork.body, &[global, local], &fork.arguments) };
     }
     // SAFETY: the compiler passes `count` arguments, and `fork` outlives the region.
     unsafe {
         let arguments = arguments.collect(count as usize);
-        let fork = Fork { team: TEAM.get(), assignment: faults::assignment(), body, arguments };
+        let fork = Fork {
+            team: TEAM.get(),
+            assignment: faults::assignment().map(Assignment::for_this_kernel),
+            body,
+            arguments,
+        };
         libomp::__kmpc_fork_call(ident, 1, work as *const () as usize, &raw const fork as usize);
     }
 }

@@ -57,8 +57,9 @@ impl Arena {
         let arena = Self { file: ManuallyDrop::new(file), inode, start, len };
         // SAFETY: the second half of the reservation is ours and unused.
         unsafe {
-            map_file(arena.file.as_fd(), 0, start + len, len, MapFlags::NORESERVE)
-                .and_then(|()| Ok(madvise(start as *mut c_void, 2 * len, Advice::LinuxDontDump)?))
+            map_file(arena.file.as_fd(), 0, start + len, len, MapFlags::NORESERVE).and_then(|()| {
+                Ok(madvise((start + len) as *mut c_void, len, Advice::LinuxDontDump)?)
+            })
         }
         .map_err(|error| format!("cannot map device memory: {error}"))?;
         Ok(arena)
@@ -150,7 +151,8 @@ pub unsafe fn map_alias(view: usize, address: usize, len: usize) -> io::Result<(
     }
 }
 
-/// Makes a range untouchable again.
+/// Makes a range untouchable again. It must match the reservation in every flag and advice, or the
+/// two would not merge, and the process would run out of mappings.
 ///
 /// # Safety
 /// As for [`map_file`].

@@ -1,7 +1,7 @@
 //! The allocator of one pool.
 //!
-//! A guarded block has pages of its own, and ends as near to the untouchable gap after them as
-//! its alignment allows. Other blocks share slabs. Either kind has canaries in its padding.
+//! A guarded block has pages of its own, with an untouchable gap on either side. It can touch only
+//! one of the two, and the seed says which. Other blocks share slabs. Either kind has canaries in its padding.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,8 +25,9 @@ pub const SMALL_GUARDS: usize = 4096;
 /// After those, so many more from each place in the program: a hot loop must not use up the
 /// guards of the code that follows it.
 pub const SMALL_GUARDS_PER_ORIGIN: usize = 64;
-/// Each guarded block takes two of a process's 65,530 mappings.
-const LIVE_GUARDS: usize = 24_000;
+/// Each guarded block takes two of a process's 65,530 mappings. So a block below each of these
+/// sizes gets no guard while so many are live, which saves the rest for larger ones.
+const LIVE_GUARDS: [(usize, usize); 2] = [(64 << 10, 20_000), (1 << 20, 25_000)];
 const MIN_GAP: usize = 256 << 10;
 const MAX_GAP: usize = 64 << 20;
 /// Only the start of a larger block is poisoned, so that an untouched giant stays cheap.
@@ -34,7 +35,7 @@ const MAX_POISON: usize = 256 << 20;
 
 /// The live guarded blocks of all heaps that one process may have to map.
 #[derive(Clone, Default)]
-pub struct GuardBudget(Arc<AtomicUsize>);
+pub struct GuardBudget(pub(super) Arc<AtomicUsize>);
 
 /// Which processes have a heap's blocks at their addresses.
 #[derive(Clone, Copy)]
@@ -82,11 +83,18 @@ enum Content {
     Slab { slot: usize, sizes: Vec<usize> },
 }
 
+#[derive(Clone, Copy)]
+enum Side {
+    Start,
+    End,
+}
+
 pub struct Heap {
     region: Region,
     capacity: usize,
     alignment: usize,
     fresh: u8,
+    guarded_side: Side,
     reach: Reach,
     used: usize,
     addresses: NextFit,
@@ -180,6 +188,7 @@ impl Heap {
             capacity,
             alignment,
             fresh: poison::fresh(seed),
+            guarded_side: if seed.is_multiple_of(2) { Side::End } else { Side::Start },
             reach,
             used: 0,
             addresses: NextFit::new(region.address..region.address + region.len),
@@ -286,7 +295,8 @@ impl Heap {
     }
 
     fn grants_guard(&mut self, size: usize, origin: usize) -> bool {
-        if self.live_guards.0.load(Ordering::Relaxed) >= LIVE_GUARDS {
+        let live = self.live_guards.0.load(Ordering::Relaxed);
+        if LIVE_GUARDS.iter().any(|&(below, most)| size < below && live >= most) {
             return false;
         }
         if size >= LARGE {
@@ -303,7 +313,11 @@ impl Heap {
     fn allocate_guarded(&mut self, size: usize) -> Option<DeviceAddr> {
         let (padded, host_reaches, fresh) =
             (size.next_multiple_of(self.alignment), self.reach.host, self.fresh);
-        let block_in = |pages: DeviceSpan| DeviceAddr(pages.end().0 - padded).span(size);
+        let side = self.guarded_side;
+        let block_in = |pages: DeviceSpan| match side {
+            Side::Start => pages.start().span(size),
+            Side::End => DeviceAddr(pages.end().0 - padded).span(size),
+        };
         let extent = self.add_extent(padded.next_multiple_of(PAGE), |pages| Content::Guarded {
             block: block_in(pages),
             needs_poison: true,
@@ -334,7 +348,7 @@ impl Heap {
             self.damage.extend(extent.check(freed, cell, Noticed::Later));
         }
         extent.set_slot(address, size);
-        extent.bytes(address, address + size.min(MAX_POISON)).fill(self.fresh);
+        extent.bytes(address, address + size).fill(self.fresh);
         extent.bytes(address + size, address + slot).fill(poison::CANARY);
         Some(address)
     }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use offsim_runtime::device::{DamageKind, DeviceError};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
@@ -14,18 +15,20 @@ const CAPACITY: usize = 64 << 20;
 struct Fixture {
     heap: Heap,
     pages: BTreeMap<usize, usize>,
+    live_guards: GuardBudget,
     _arena: Arena,
 }
 
 impl Fixture {
     fn new() -> Self {
         let arena = Arena::new(1 << 30).unwrap();
+        let live_guards = GuardBudget::default();
         let reach = Reach { host: false, device_processes: 1 };
         // SAFETY: the fixture keeps the arena, and this is its only heap.
         let heap = unsafe {
-            Heap::new(arena.region(0, 1 << 30), CAPACITY, 256, 0, reach, GuardBudget::default())
+            Heap::new(arena.region(0, 1 << 30), CAPACITY, 256, 0, reach, live_guards.clone())
         };
-        Self { heap, pages: BTreeMap::new(), _arena: arena }
+        Self { heap, pages: BTreeMap::new(), live_guards, _arena: arena }
     }
 
     /// Uses up the guards for small blocks from origin 0.
@@ -74,6 +77,15 @@ fn large_blocks_and_new_origins_keep_their_guards_past_the_budget() {
     let mut fixture = Fixture::without_small_guards();
     assert!(!fixture.is_guarded(10, 0) && !fixture.is_guarded(LARGE - 1, 0));
     assert!(fixture.is_guarded(LARGE, 0) && fixture.is_guarded(10, 1));
+}
+
+#[test]
+fn the_largest_blocks_keep_their_guards_however_many_are_live() {
+    let mut fixture = Fixture::new();
+    fixture.live_guards.0.store(20_000, Ordering::Relaxed);
+    assert!(!fixture.is_guarded(LARGE, 0) && fixture.is_guarded(64 << 10, 0));
+    fixture.live_guards.0.store(30_000, Ordering::Relaxed);
+    assert!(!fixture.is_guarded(64 << 10, 0) && fixture.is_guarded(1 << 20, 0));
 }
 
 #[test]

@@ -93,13 +93,24 @@ pub struct Identity {
     pub arena: (usize, usize),
 }
 
+/// A device process, and the two places where it has memory of its own.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Process {
+    pub id: i32,
+    /// An address among its libraries, stacks and most of its heaps.
+    pub mappings: usize,
+    /// The start of its main heap.
+    pub program_break: usize,
+}
+
 #[repr(C)]
 pub struct Control {
     pub identity: Shared<Identity>,
     /// A robust mutex that a device process holds for life.
     pub alive: Shared<libc::pthread_mutex_t>,
-    /// Nonzero once a device process is ready: its id, and an address among its libraries.
-    pub process: Shared<(i32, usize)>,
+    /// Its id is nonzero once a device process is ready.
+    pub process: Shared<Process>,
     /// Rung once for each lane that the host wants served.
     pub new_lane: Doorbell,
     pub death: Death,

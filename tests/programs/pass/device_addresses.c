@@ -1,6 +1,8 @@
 // use_device_ptr and use_device_addr give the addresses that kernels use.
 #include "check.h"
 
+int *global;
+
 int main(void) {
   int a[16] = {0}, *p = a, scalar = 0, unmapped = 0, *q = &unmapped;
 
@@ -23,6 +25,11 @@ int main(void) {
 #pragma omp target is_device_ptr(p)
   p[1] = 5;
   CHECK(a[1] == 5 && !PRESENT(a));
+
+  global = a;
+#pragma omp target data map(global[0:2]) use_device_ptr(global)
+  CHECK(global != a);
+  CHECK(!PRESENT(a) && !PRESENT(&global));
 
   // An empty section maps nothing, but names what is mapped there.
 #pragma omp target enter data map(to: p[0:0])

@@ -14,7 +14,19 @@ template <typename Body> void mapped_once(Body body) {
   body(1);
 }
 
+struct Counters {
+  long counts[4] = {};
+  void fill() {
+#pragma omp target data map(this[0:1])
+    for_all(4, [this](int i) { counts[i] = 7; });
+  }
+};
+
 int main() {
+  Counters counters;
+  counters.fill();
+  CHECK(counters.counts[3] == 7);
+
   std::vector<int> storage(64);
   int *data = storage.data(), table[2] = {3, 4};
 #pragma omp target data map(data[0:64]) map(to: table)

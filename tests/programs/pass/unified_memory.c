@@ -19,6 +19,8 @@ int main(void) {
   head->next->value += global++ + omp_get_device_num();
   CHECK(tail.value == 13 && global == 11);
 
+  CHECK(omp_pause_resource_all(omp_pause_hard) == 0);
+
   int a[64] = {0};
 #pragma omp target data map(to: a[0:8])
 #pragma omp target teams distribute parallel for num_teams(5) map(to: a)
