@@ -1,7 +1,6 @@
 //! The executable and shared libraries with offload code. They register before there is a
 //! runtime, and what they require decides which kind it is.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use offsim_check::Message;
@@ -14,15 +13,15 @@ use crate::{numbering, offload, session, sites};
 static LIBRARIES: Mutex<Libraries> = Mutex::new(Libraries {
     model: MemoryModel::Discrete,
     any_has_registered: false,
-    all: BTreeMap::new(),
+    all: Vec::new(),
 });
 static EXECUTABLE_IS_GONE: AtomicBool = AtomicBool::new(false);
 
 pub struct Libraries {
     model: MemoryModel,
     any_has_registered: bool,
-    /// By the address of the descriptor.
-    all: BTreeMap<usize, Registered>,
+    /// With the address of its descriptor, each after those that it depends on.
+    all: Vec<(usize, Registered)>,
 }
 
 enum Registered {
@@ -41,7 +40,7 @@ impl Libraries {
     }
 
     pub fn hand_to(&mut self, runtime: &Runtime) {
-        for registered in self.all.values_mut() {
+        for (_, registered) in &mut self.all {
             if let Registered::Waiting(library) = registered {
                 // SAFETY: `register` was promised the same.
                 *registered = Registered::InRuntime(unsafe { runtime.register(library.clone()) });
@@ -52,7 +51,7 @@ impl Libraries {
 
 /// Whether the simulator can run any of those that wait for the runtime.
 pub fn any_is_runnable() -> bool {
-    lock().all.values().any(|registered| {
+    lock().all.iter().any(|(_, registered)| {
         matches!(registered, Registered::Waiting(library) if library.images.iter().any(|image| offsim_sim::can_run(image)))
     })
 }
@@ -67,7 +66,7 @@ pub unsafe fn register(descriptor: usize, library: Library) {
         Some(offload) => Registered::InRuntime(unsafe { offload.runtime.register(library) }),
         None => Registered::Waiting(library),
     };
-    libraries.all.insert(descriptor, registered);
+    libraries.all.push((descriptor, registered));
     libraries.any_has_registered = true;
 }
 
@@ -87,7 +86,7 @@ pub fn unregister(descriptor: usize) {
 /// Runs the destructors of the executable's globals on the devices.
 pub fn unregister_executable() {
     EXECUTABLE_IS_GONE.store(true, Ordering::Release);
-    let descriptors: Vec<usize> = lock().all.keys().copied().collect();
+    let descriptors: Vec<usize> = lock().all.iter().map(|&(descriptor, _)| descriptor).collect();
     descriptors.into_iter().filter(|&descriptor| is_in_executable(descriptor)).for_each(remove);
 }
 
@@ -104,8 +103,9 @@ pub fn executable_is_gone() -> bool {
 }
 
 fn remove(descriptor: usize) {
-    let registered = lock().all.remove(&descriptor);
-    if let (Some(Registered::InRuntime(id)), Some(offload)) = (registered, offload::existing()) {
+    let registered = lock().all.extract_if(.., |(known, _)| *known == descriptor).next();
+    if let (Some((_, Registered::InRuntime(id))), Some(offload)) = (registered, offload::existing())
+    {
         offload.construct(Site::UNKNOWN, None, |runtime| runtime.unregister(id));
     }
 }

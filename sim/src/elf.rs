@@ -92,6 +92,20 @@ impl<'a> SharedObject<'a> {
         defined.map(|(name, symbol)| (name.to_vec(), export(symbol))).collect()
     }
 
+    /// The offsets of its exports, and of its functions, which clang hides in an image.
+    pub fn definitions(&self) -> HashMap<Vec<u8>, usize> {
+        let all = self.sections.symbols(LE, self.bytes, elf::SHT_SYMTAB).unwrap_or_default();
+        let functions = all
+            .iter()
+            .filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE));
+        let functions = functions.filter_map(|symbol| {
+            Some((symbol.name(LE, all.strings()).ok()?.to_vec(), symbol.st_value(LE) as usize))
+        });
+        functions
+            .chain(self.exports().into_iter().map(|(name, export)| (name, export.offset)))
+            .collect()
+    }
+
     fn needed_entries(&self) -> Vec<(&'a [u8], &'a Dyn64<LE>)> {
         let Ok(Some((entries, link))) = self.sections.dynamic(LE, self.bytes) else {
             return Vec::new();

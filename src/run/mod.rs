@@ -180,13 +180,6 @@ impl Session {
             .env("LD_PRELOAD", preload)
             .env(Settings::VARIABLE, settings.encode());
 
-        // AddressSanitizer's shared runtime refuses to start behind any preloaded library.
-        let asan = [
-            "verify_asan_link_order=0".into(),
-            std::env::var_os("ASAN_OPTIONS").unwrap_or_default(),
-        ];
-        command.env("ASAN_OPTIONS", asan.join(":".as_ref()));
-
         let mut journal = JournalReader::create(folder)?;
         let status = supervisor::supervise(command, || {
             journal.read()?.into_iter().for_each(|record| self.add(record));

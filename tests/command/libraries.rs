@@ -51,8 +51,8 @@ fn a_fault_in_a_reloaded_library_has_its_line() {
 }
 
 /// The program finds all three libraries only through its own run path.
-fn linked_program(scratch: &Scratch, plugin_clang: Clang) -> PathBuf {
-    plugin(scratch, plugin_clang, &[]);
+fn linked_program(scratch: &Scratch, plugin_clang: Clang, plugin_flags: &[&str]) -> PathBuf {
+    plugin(scratch, plugin_clang, plugin_flags);
     let library = |define: &str, name: &str, needs: &[&str]| {
         let mut gcc = Command::new("gcc");
         gcc.arg(root().join(LINKED)).args([
@@ -79,10 +79,14 @@ fn linked_program(scratch: &Scratch, plugin_clang: Clang) -> PathBuf {
 
 #[test]
 fn a_device_loads_only_the_libraries_that_kernels_use_from_where_the_host_has_them() {
-    for plugin_clang in [Clang::V22, Clang::V19] {
+    let variants = [
+        (Clang::V22, &[][..], "started at 11\nresult 50\n"),
+        (Clang::V19, &["-DNO_CONSTRUCTOR"], "result 46\n"),
+    ];
+    for (clang, flags, output) in variants {
         let scratch = Scratch::new();
-        let run = scratch.run([linked_program(&scratch, plugin_clang)]);
-        assert_eq!((run.status, &*run.stdout), (0, "started at 11\nresult 26\n"));
+        let run = scratch.run([linked_program(&scratch, clang, flags)]);
+        assert_eq!((run.status, &*run.stdout), (0, output));
         assert!(
             run.stderr.lines().count() == 1 && run.stderr.contains("host code from libouter.so"),
             "{}",

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{process, teams};
-use crate::elf::{Exports, SharedObject};
+use crate::elf::SharedObject;
 use crate::protocol::Identity;
 
 /// The start of every loaded image's path, and of no library's.
@@ -23,7 +23,8 @@ pub const IMAGE_PATH_PREFIX: &str = "/proc/";
 struct Loaded {
     bias: usize,
     handle: usize,
-    exports: Exports,
+    /// Offsets, by name.
+    definitions: HashMap<Vec<u8>, usize>,
     path: CString,
     /// Open while the image is loaded: the loader would take a new file under the same
     /// descriptor number for this one, and debuggers read it.
@@ -45,10 +46,9 @@ pub unsafe fn load(
     host_libraries: &[&Path],
 ) -> Result<usize, String> {
     let object = SharedObject::parse(image)?;
-    if object.required_imports().any(|import| import == b"__asan_init") {
-        return Err(
-            "it needs AddressSanitizer's runtime; sanitize only the host, with -Xarch_host".into(),
-        );
+    // Loaded this late, that runtime starts the process over.
+    if object.needed().iter().any(|name| name.starts_with(b"libclang_rt.asan")) {
+        return Err("it is linked with AddressSanitizer's runtime, which is not supported".into());
     }
     let mut linked = HashMap::new();
     let mut edits = Vec::new();
@@ -82,7 +82,7 @@ pub unsafe fn load(
     IMAGES.lock().push(Loaded {
         bias,
         handle: handle as usize,
-        exports: object.exports(),
+        definitions: object.definitions(),
         path,
         file,
     });
@@ -132,7 +132,7 @@ unsafe fn link<'a>(
 
     // What a library declares `target` is in its own image, where the mapping table has it too.
     let in_other_image = |name| {
-        IMAGES.lock().iter().find_map(|other| Some(other.bias + other.exports.get(name)?.offset))
+        IMAGES.lock().iter().find_map(|other| Some(other.bias + other.definitions.get(name)?))
     };
     let mut missing: Vec<_> =
         image.required_imports().filter(|import| !is_defined(import)).collect();
