@@ -46,7 +46,8 @@ fn main() {
         .arg(link.join("aliases.s"))
         .arg("-Wl,--whole-archive")
         .arg(archive)
-        .arg("-Wl,--no-whole-archive,--gc-sections,--strip-debug,-z,nodelete,-z,defs,-fini,offsim_finish")
+        .arg("-Wl,--no-whole-archive,--gc-sections,--strip-debug")
+        .arg("-Wl,-z,nodelete,-z,defs,-fini,offsim_finish")
         .args(["-lgcc_s", "-lpthread", "-ldl", "-lm"]));
     for soname in &SONAMES[1..] {
         run(shared(soname, soname, "stub.map").args(["-nostdlib", "-x", "c", "/dev/null"]));

@@ -10,7 +10,7 @@ use offsim_check::session::OFFLOAD_FLAGS;
 const OVERRIDE: &str = "OFFSIM_CLANG";
 const VERSIONS: std::ops::RangeInclusive<u32> = 19..=22;
 const PACKAGES: &str =
-    "on Debian, install clang-22, clang-tools-22, libomp-22-dev and liboffload-22-dev";
+    "on Debian, install clang-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev";
 
 /// The language of a source file.
 #[derive(Clone, Copy, PartialEq, Eq)]

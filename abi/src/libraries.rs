@@ -51,8 +51,11 @@ impl Libraries {
 
 /// Whether the simulator can run any of those that wait for the runtime.
 pub fn any_is_runnable() -> bool {
-    lock().all.iter().any(|(_, registered)| {
-        matches!(registered, Registered::Waiting(library) if library.images.iter().any(|image| offsim_sim::can_run(image)))
+    lock().all.iter().any(|(_, registered)| match registered {
+        Registered::Waiting(library) => {
+            library.images.iter().any(|image| offsim_sim::can_run(image))
+        }
+        Registered::InRuntime(_) => false,
     })
 }
 

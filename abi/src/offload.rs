@@ -140,7 +140,7 @@ impl Offload {
             session::notice(
                 Site::UNKNOWN,
                 Message::new(
-                    "OMP_TARGET_OFFLOAD is `disabled`, so target regions run on the host, unchecked",
+                    "OMP_TARGET_OFFLOAD is `disabled`, so regions run on the host, unchecked",
                 ),
             );
         }

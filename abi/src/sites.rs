@@ -63,8 +63,8 @@ pub unsafe fn of_directive(call: Call, ident: *const Ident) -> &'static Site {
 }
 
 fn is_runtime_code(address: &CodeAddress) -> bool {
-    matches!(&address.object, CodeObject::File(path)
-        if offsim_process::libomp::is_libomp(path) || path.ends_with(offsim_check::session::LIBRARY_FILE))
+    let CodeObject::File(path) = &address.object else { return false };
+    offsim_process::libomp::is_libomp(path) || path.ends_with(offsim_check::session::LIBRARY_FILE)
 }
 
 /// # Safety

@@ -49,8 +49,10 @@ mod tests {
 
         fn words_are_aligned_and_edges_small(start: usize, len: u8) -> bool {
             let plan = FillPlan::new(DeviceAddr(start).span(len.into()));
-            plan.word_fill().is_none_or(|(start, count)| start.0 % 4 == 0 && count * 4 == plan.words.len())
-                && plan.edges().all(|edge| edge.len() < 4)
+            let whole = |(start, count): (DeviceAddr, usize)| {
+                start.0 % 4 == 0 && count * 4 == plan.words.len()
+            };
+            plan.word_fill().is_none_or(whole) && plan.edges().all(|edge| edge.len() < 4)
         }
     }
 }

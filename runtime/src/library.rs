@@ -180,7 +180,8 @@ impl Runtime {
             || state.check(backend.find_global(image, &entry.symbol)).map(|span| span.start());
         let copy_word = |route| {
             state.on_stream(|stream| {
-                // SAFETY: each route below has a local word as its host end, which outlives the copy.
+                // SAFETY: each route below has a local word as its host end,
+                // which outlives the copy.
                 state.check(unsafe { backend.copy(stream, route, size_of::<usize>()) })
             })
         };

@@ -166,9 +166,11 @@ mod tests {
         indices.into_iter().flat_map(|index| index * element..(index + 1) * element).collect()
     }
 
-    quickcheck::quickcheck! {
-        fn a_plan_moves_exactly_the_elements(element: u8, axes: Vec<(u8, u8, u8, u8, u8)>, rank: u8) -> bool {
-            let axes: Vec<_> = axes.into_iter().chain([(0, 0, 0, 0, 0)]).take(1 + usize::from(rank % 4)).collect();
+    #[test]
+    fn a_plan_moves_exactly_the_elements() {
+        fn holds(element: u8, axes: Vec<(u8, u8, u8, u8, u8)>, rank: u8) -> bool {
+            let axes: Vec<_> =
+                axes.into_iter().chain([(0, 0, 0, 0, 0)]).take(1 + usize::from(rank % 4)).collect();
             let column = |pick: fn(&(u8, u8, u8, u8, u8)) -> u8| -> Vec<usize> {
                 axes.iter().map(|axis| pick(axis).into()).collect()
             };
@@ -187,8 +189,15 @@ mod tests {
             for sheet in plan.sheets() {
                 for row in 0..plan.rows.count {
                     for byte in 0..plan.rows.width {
-                        read.push(plan.first.source + sheet.source + row * plan.rows.source_pitch + byte);
-                        written.push(plan.first.destination + sheet.destination + row * plan.rows.destination_pitch + byte);
+                        read.push(
+                            plan.first.source + sheet.source + row * plan.rows.source_pitch + byte,
+                        );
+                        written.push(
+                            plan.first.destination
+                                + sheet.destination
+                                + row * plan.rows.destination_pitch
+                                + byte,
+                        );
                     }
                 }
             }
@@ -197,6 +206,7 @@ mod tests {
                 && plan.bytes() == read.len()
                 && plan.first.source + plan.extent.source == read[read.len() - 1] + 1
         }
+        quickcheck::quickcheck(holds as fn(_, _, _) -> bool);
     }
 
     #[test]

@@ -164,7 +164,10 @@ impl Runtime {
         let bad = || Error::BadRange { pointer, len, access };
         let address = DeviceAddr(pointer.address());
         address.0.checked_add(len).ok_or_else(bad)?;
-        let holds = |info| matches!(info, PointerInfo::Allocated { span, .. } if span.covers(address.span(len)));
+        let holds = |info| match info {
+            PointerInfo::Allocated { span, .. } => span.covers(address.span(len)),
+            _ => false,
+        };
 
         if let Pointer::Device(device, _) = pointer {
             let backend = &self.state(device)?.backend;
@@ -328,7 +331,8 @@ impl Runtime {
                 let state = self.state(device)?;
                 let part = STAGING_BYTES.min(len - done);
                 state.on_stream(|stream| {
-                    // SAFETY: the buffer holds `part` bytes, and each copy ends before the next begins.
+                    // SAFETY: the buffer holds `part` bytes, and each copy ends
+                    // before the next begins.
                     state.check(unsafe { state.backend.copy(stream, route, part) })
                 })?;
             }

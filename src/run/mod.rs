@@ -31,9 +31,8 @@ const DEFAULT_COUNT: usize = 2;
 /// Exits 66 if there is an error finding, 2 if the program could not be checked, and otherwise
 /// with the program's own status.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  offsim run -- ./app input.dat\n  offsim run --report findings.json saxpy.c"
-)]
+#[command(after_help = "Examples:\n  offsim run -- ./app input.dat\n  \
+     offsim run --report findings.json saxpy.c")]
 pub struct Options {
     /// The kind of device; repeat it for several kinds
     #[arg(long = "device", value_name = "SPEC", default_value = "sim:cuda")]
@@ -41,7 +40,8 @@ pub struct Options {
     /// How many devices of each kind [default: 2 of one kind, or 1 each of several]
     #[arg(long, value_name = "N")]
     count: Option<usize>,
-    /// Decides what fresh memory holds. An even seed guards the ends of blocks, an odd one their starts
+    /// Decides what fresh memory holds. An even seed guards the ends of blocks,
+    /// an odd one their starts
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Writes the findings as JSON, however the program ends

@@ -39,7 +39,8 @@ bitflags::bitflags! {
         const MEMBER_OF = 0xffff << 48;
 
         /// A pointer that a lambda has captured.
-        const CAPTURE = Self::POINTER_AND_OBJECT.bits() | Self::LITERAL.bits() | Self::IMPLICIT.bits();
+        const CAPTURE =
+            Self::POINTER_AND_OBJECT.bits() | Self::LITERAL.bits() | Self::IMPLICIT.bits();
     }
 }
 

@@ -187,9 +187,11 @@ pub unsafe fn rows(
         } else if guessed && !steps.is_empty() {
             refuse("clang's description of an outer dimension with a variable step is ambiguous");
         } else if guessed {
-            session::notice(site, message("taking the step of its outer dimensions to be 1, as LLVM does", "build with -g, which records the steps"));
+            let text = "taking the step of its outer dimensions to be 1, as LLVM does";
+            session::notice(site, message(text, "build with -g, which records the steps"));
         } else if leading.contains(&Bracket::Index { is_zero: false }) {
-            let text = "if its leading subscript is into an array, clang drops that, and row 0 is updated, on a GPU too";
+            let text = "if its leading subscript is into an array, clang drops that, \
+             and row 0 is updated, on a GPU too";
             session::notice(site, message(text, "write the subscript as a section, `[i:1]`"));
         }
         (item.base + offset).0
@@ -230,7 +232,8 @@ pub unsafe fn warn_if_stride_is_lost(raw: &RawItem, site: &'static Site) {
     if !raw.bits.contains(Bits::STRIDED)
         && raw.bits.intersects(Bits::TO | Bits::FROM)
         // SAFETY: as this function requires.
-        && let Some(name) = unsafe { sites::name(raw.name) }.filter(|name| has_step(&name.expression))
+        && let Some(name) = unsafe { sites::name(raw.name) }
+&& has_step(&name.expression)
     {
         let text = format!(
             "`{}`: the compiler drops its step, so contiguous elements are updated, on a GPU too",

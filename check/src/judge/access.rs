@@ -183,14 +183,22 @@ fn outside_devices(atlas: &Atlas<'_>, attempt: &Attempt<'_>, whereabouts: &Where
         return wild();
     }
     let finding = match (attempt.access, source) {
-        (Access::Execute, _) => attempt
-            .finding(Kind::HostMemoryOnDevice, "a host function")
-            .help("declare the function with `declare target indirect`, or take its address on the device"),
-        (_, Some(source)) => source.explain(|through| attempt.finding(Kind::HostMemoryOnDevice, format!("host memory through {through}"))),
-        (_, None) => attempt.finding(Kind::HostMemoryOnDevice, format!("host memory{}", attempt.claim())).help(match attempt.len {
-            Some(_) => "pass a pointer from `omp_target_alloc` or `omp_get_mapped_ptr`, and check the order of the device numbers",
-            None => "map the data, and every pointer on the way to it",
+        (Access::Execute, _) => attempt.finding(Kind::HostMemoryOnDevice, "a host function").help(
+            "declare the function with `declare target indirect`, \
+             or take its address on the device",
+        ),
+        (_, Some(source)) => source.explain(|through| {
+            attempt.finding(Kind::HostMemoryOnDevice, format!("host memory through {through}"))
         }),
+        (_, None) => attempt
+            .finding(Kind::HostMemoryOnDevice, format!("host memory{}", attempt.claim()))
+            .help(match attempt.len {
+                Some(_) => {
+                    "pass a pointer from `omp_target_alloc` or `omp_get_mapped_ptr`, \
+             and check the order of the device numbers"
+                }
+                None => "map the data, and every pointer on the way to it",
+            }),
     };
     provenance::with_existing_mapping(finding, atlas, device, address)
 }

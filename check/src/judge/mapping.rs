@@ -27,9 +27,20 @@ pub fn judge(error: &MapError, device: DeviceId, place: Trace) -> Finding {
             let how = if existing.storage == Storage::Associated { "associated" } else { "mapped" };
             Finding::new(Kind::MappingConflict, message, place)
                 .about(item.name)
-                .detail(format!("it has {}, of which that mapping holds {}", counted(new.len(), "byte"), new.intersection(old).len()))
-                .note(Role::Mapped, format!("{} {how}", counted(old.len(), "byte")), Trace::of_site(existing.site))
-                .help("a mapping cannot grow: unmap the old range first, or map the whole range from the start")
+                .detail(format!(
+                    "it has {}, of which that mapping holds {}",
+                    counted(new.len(), "byte"),
+                    new.intersection(old).len()
+                ))
+                .note(
+                    Role::Mapped,
+                    format!("{} {how}", counted(old.len(), "byte")),
+                    Trace::of_site(existing.site),
+                )
+                .help(
+                    "a mapping cannot grow: unmap the old range first, \
+                 or map the whole range from the start",
+                )
         }
     }
 }

@@ -77,31 +77,52 @@ impl Checker {
         let atlas = self.atlas(scene.runtime, &[]);
         match error {
             Error::Map(device, error) => Judgement::Bug(mapping::judge(error, *device, here())),
-            &Error::BadRange { pointer, len, access } => Judgement::Bug(access::judge(&atlas, Attempt {
-                actor: Actor::at(scene.site),
-                location: pointer.location(),
-                access,
-                address: DeviceAddr(pointer.address()),
-                len: Some(len),
-                region: None,
-                place: here(),
-            })),
-            Error::BadFree(pointer) => Judgement::Bug(free::judge(&atlas, *pointer, scene.site, here())),
-            Error::Launch(launch) => {
-                kernel_fault(&self.atlas(scene.runtime, &launch.privates), launch.device, &launch.fault, scene)
+            &Error::BadRange { pointer, len, access } => Judgement::Bug(access::judge(
+                &atlas,
+                Attempt {
+                    actor: Actor::at(scene.site),
+                    location: pointer.location(),
+                    access,
+                    address: DeviceAddr(pointer.address()),
+                    len: Some(len),
+                    region: None,
+                    place: here(),
+                },
+            )),
+            Error::BadFree(pointer) => {
+                Judgement::Bug(free::judge(&atlas, *pointer, scene.site, here()))
             }
-            Error::Device(device, DeviceError::Fault(fault)) => kernel_fault(&atlas, *device, fault, scene),
+            Error::Launch(launch) => kernel_fault(
+                &self.atlas(scene.runtime, &launch.privates),
+                launch.device,
+                &launch.fault,
+                scene,
+            ),
+            Error::Device(device, DeviceError::Fault(fault)) => {
+                kernel_fault(&atlas, *device, fault, scene)
+            }
             Error::Device(device, DeviceError::FaultElsewhere(fault)) => {
                 kernel_fault(&atlas, *device, fault, Scene { region: None, ..scene })
             }
             Error::Device(device, DeviceError::OutOfMemory) => Judgement::Bug(
-                Finding::new(Kind::OutOfMemory, format!("{device} has no room for what the construct maps"), here())
-                    .help("check the lengths of its sections, which count elements, and unmap what is no longer needed"),
+                Finding::new(
+                    Kind::OutOfMemory,
+                    format!("{device} has no room for what the construct maps"),
+                    here(),
+                )
+                .help(
+                    "check the lengths of its sections, which count elements, \
+                     and unmap what is no longer needed",
+                ),
             ),
-            Error::InvalidArgument(_) | Error::NoSuchDevice(_) | Error::Device(_, DeviceError::InvalidArgument(_)) => {
-                Judgement::Refused(Message::new(format!("`{}` failed: {error}", scene.site.entry_point)).at(here()))
+            Error::InvalidArgument(_)
+            | Error::NoSuchDevice(_)
+            | Error::Device(_, DeviceError::InvalidArgument(_)) => Judgement::Refused(
+                Message::new(format!("`{}` failed: {error}", scene.site.entry_point)).at(here()),
+            ),
+            Error::NoImage(_) => {
+                Judgement::Failure(Message::new(error.to_string()).at(here()).help(how_to_build()))
             }
-            Error::NoImage(_) => Judgement::Failure(Message::new(error.to_string()).at(here()).help(how_to_build())),
             _ => Judgement::Failure(Message::new(error.to_string()).at(here())),
         }
     }

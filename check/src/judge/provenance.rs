@@ -12,6 +12,7 @@ const WORD: usize = size_of::<usize>();
 /// A pointer further below the address is not taken for its source.
 const REACH: usize = 256 << 20;
 const CLOSE: usize = 1 << 20;
+const EARLY: usize = 256;
 /// Bounds the search, by bytes of each block and by blocks.
 const SCANNED_BYTES: usize = 256 << 10;
 const SCANNED_BLOCKS: usize = 1024;
@@ -40,7 +41,11 @@ pub fn find(
 ) -> Option<Source> {
     let mut best: Option<Source> = None;
     let mut offer = |value: usize, holder| {
-        let distance = address - HostAddr(value);
+        let distance = match HostAddr(value) - address {
+            // A stencil, or the C library's aligned loads, start a little before a pointer.
+            early @ 1..=EARLY => CLOSE / 2 + early,
+            _ => address - HostAddr(value),
+        };
         if value >= CLOSE && distance < best.as_ref().map_or(REACH, |best| best.distance) {
             best = Some(Source { distance, holder });
         }
@@ -106,7 +111,8 @@ impl Source {
     pub fn explain(&self, start: impl FnOnce(String) -> Finding) -> Finding {
         match self.holder {
             Holder::Unmapped(name) => {
-                let pointer = name.map_or("p", |name| name.expression.split('[').next().unwrap_or("p"));
+                let pointer =
+                    name.map_or("p", |name| name.expression.split('[').next().unwrap_or("p"));
                 start(item_label(name, 0))
                     .about(name)
                     .detail("what it points to is not mapped, so the kernel got the host's address")
@@ -114,7 +120,10 @@ impl Source {
             }
             Holder::Literal(name) => start(item_label(name, 0))
                 .about(name)
-                .detail("it was passed untranslated, as `is_device_ptr`, `has_device_addr` and `firstprivate` do")
+                .detail(
+                    "it was passed untranslated, as `is_device_ptr`, \
+                 `has_device_addr` and `firstprivate` do",
+                )
                 .help("pass a device address, or map the data instead"),
             Holder::Member { block, offset } => {
                 let item = item_label(block.name, block.span.len());
@@ -124,8 +133,14 @@ impl Source {
                     _ => format!("the pointer at offset {offset} of {item}"),
                 };
                 with_origin(start(pointer), &block).help(match block.purpose {
-                    Purpose::Declared(_) => "a `link` variable, and what a global pointer points to, must be mapped before use",
-                    _ => "copying a pointer does not map its data; map that too, as in `map(s, s.p[0:n])`",
+                    Purpose::Declared(_) => {
+                        "a `link` variable, and what a global pointer points to, \
+                     must be mapped before use"
+                    }
+                    _ => {
+                        "copying a pointer does not map its data; map that too, \
+                     as in `map(s, s.p[0:n])`"
+                    }
                 })
             }
         }

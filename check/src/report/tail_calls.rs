@@ -15,7 +15,8 @@ const MAX_CHAIN: usize = 4;
 type File<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
 
 /// `offset` is the last byte of a call, or the start of a function. Gives the one jump by which
-/// the called function can have left the object for `callee`, or for any function if that is `None`.
+/// the called function can have left the object for `callee`, or for any function if that
+/// is `None`.
 pub fn find(path: &Path, offset: u64, callee: Option<&str>) -> Option<u64> {
     let bytes = std::fs::read(path).ok()?;
     let file = File::parse(&*bytes).ok()?;

@@ -121,13 +121,20 @@ fn each_style_of_attachment_has_its_own_condition() {
     );
 }
 
-quickcheck::quickcheck! {
-    fn an_explicit_item_conflicts_exactly_when_it_is_partly_inside(start: u8, len: u8) -> bool {
-        let (table, new) = (table_of(&[(60, 120), (120, 180)]), item(start.into(), usize::from(start) + usize::from(len), TO));
-        let partly = |old: &Mapping| !old.host.intersection(new.span).is_empty() && !old.host.covers(new.span);
+#[test]
+fn an_explicit_item_conflicts_exactly_when_it_is_partly_inside() {
+    fn holds(start: u8, len: u8) -> bool {
+        let (table, new) = (
+            table_of(&[(60, 120), (120, 180)]),
+            item(start.into(), usize::from(start) + usize::from(len), TO),
+        );
+        let partly = |old: &Mapping| {
+            !old.host.intersection(new.span).is_empty() && !old.host.covers(new.span)
+        };
         let expected = table.iter().any(partly);
         plan(&table, &[new], &[]).is_err() == expected
             && plan_exit(&table, &[new], MemoryModel::Discrete).is_err() == expected
             && plan_update(&table, &[new], MemoryModel::Discrete).is_err() == expected
     }
+    quickcheck::quickcheck(holds as fn(_, _) -> bool);
 }

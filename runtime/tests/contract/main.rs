@@ -17,8 +17,9 @@ fn runtime() -> (Runtime, Arc<LazyDevice>) {
     (Runtime::new(vec![device.clone()], MemoryModel::Discrete, Vec::new()).unwrap(), device)
 }
 
-quickcheck::quickcheck! {
-    fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream(start: u8, len: u16, byte: u8) -> bool {
+#[test]
+fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream() {
+    fn holds(start: u8, len: u16, byte: u8) -> bool {
         let (start, len, size) = (usize::from(start), usize::from(len), 70_000);
         let (runtime, device) = runtime();
         let block = runtime.allocate(DEVICE, Pool::Device, size, SITE).unwrap();
@@ -29,11 +30,13 @@ quickcheck::quickcheck! {
         let mut expected = vec![0; size];
         expected[start..start + len].fill(byte);
         let fills = state.log.iter().filter(|(_, work)| matches!(work, Work::Fill(..))).count();
-        let small_copies = state.log.iter().filter(|(_, work)| matches!(work, Work::Copy(_, 1..4))).count();
+        let small_copies =
+            state.log.iter().filter(|(_, work)| matches!(work, Work::Copy(_, 1..4))).count();
         state.blocks[&block].0.iter().flat_map(|word| word.to_ne_bytes()).eq(expected)
             && (fills <= 1 && small_copies <= 2 && fills + small_copies == state.log.len())
             && state.log.iter().all(|(stream, _)| *stream == state.log[0].0)
     }
+    quickcheck::quickcheck(holds as fn(_, _, _) -> bool);
 }
 
 fn whole<T>(data: &mut T, map_type: MapType) -> MapItem {

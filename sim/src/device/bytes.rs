@@ -108,7 +108,8 @@ impl SimDevice {
         (0..rows.count).try_for_each(|row| {
             let (from, to) =
                 (from.advanced(row * rows.source_pitch), to.advanced(row * rows.destination_pitch));
-            // SAFETY: device rows lie in the ranges opened above; the caller vouches for the host's.
+            // SAFETY: device rows lie in the ranges opened above; the caller vouches
+            // for the host's.
             unsafe { self.move_bytes(from, to, rows.width) }
         })
     }

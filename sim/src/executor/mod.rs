@@ -211,7 +211,8 @@ impl Executor {
         }
         let death = &self.control.death;
         if !death.is_published() {
-            let why = "the device process was killed; if nobody did that, the machine may be out of memory";
+            let why = "the device process was killed; if nobody did that, \
+             the machine may be out of memory";
             return Failure::Device(DeviceError::Lost(why.into()));
         }
         // SAFETY: the record is complete once it is published, and never changes.
@@ -246,7 +247,8 @@ impl Drop for Executor {
             return std::mem::forget(Arc::clone(&self.arena));
         }
         for (thread, lane) in threads.into_iter().zip(&self.control.lanes) {
-            // SAFETY: no `Turn` is left, so the host has every lane's turn. Each thread is joined once.
+            // SAFETY: no `Turn` is left, so the host has every lane's turn.
+            // Each thread is joined once.
             unsafe {
                 lane.command.set(Command::Retire);
                 lane.request.ring();

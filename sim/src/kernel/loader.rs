@@ -151,7 +151,8 @@ unsafe fn link<'a>(
         {
             let name_text = String::from_utf8_lossy(name);
             let note = format!(
-                "offsim: kernels use host code from {name_text}; the device has its own copy, with fresh state\n"
+                "offsim: kernels use host code from {name_text}; \
+                 the device has its own copy, with fresh state\n"
             );
             Stream::Err.write(note.as_bytes());
             load(name)?;

@@ -40,7 +40,9 @@ struct Team {
 }
 
 thread_local! {
-    static TEAM: Cell<Team> = const { Cell::new(Team { number: 0, count: 1, thread_limit: i32::MAX, default_threads: 1 }) };
+    static TEAM: Cell<Team> = const {
+        Cell::new(Team { number: 0, count: 1, thread_limit: i32::MAX, default_threads: 1 })
+    };
     /// The clauses of the `teams` construct that comes next; 0 where there is none.
     static CLAUSES: Cell<(i32, i32)> = const { Cell::new((0, 0)) };
 }

@@ -41,7 +41,8 @@ impl Arena {
         let gib = len >> 30;
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
             return Err(format!(
-                "device memory is a sparse file of {gib} GiB, which the limit on file size (ulimit -f) forbids"
+                "device memory is a sparse file of {gib} GiB, \
+                 which the limit on file size (ulimit -f) forbids"
             ));
         }
         let file = create_file(len)
@@ -49,7 +50,8 @@ impl Arena {
         let inode = inode_of(file.as_fd()).map_err(|error| error.to_string())?;
         let start = reserve(2 * len).map_err(|error| {
             format!(
-                "cannot reserve {} GiB of address space for device memory ({error}); lift the limit on \
+                "cannot reserve {} GiB of address space for device memory ({error}); \
+                 lift the limit on \
                  address space (ulimit -v), as the range uses no memory until it is allocated",
                 2 * gib
             )

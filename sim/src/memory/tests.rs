@@ -130,10 +130,17 @@ fn capacity_is_exact_and_comes_back() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn blocks_keep_their_bytes_and_bounds(steps in prop::collection::vec((1..6000usize, any::<bool>(), any::<bool>()), 1..200)) {
+    fn blocks_keep_their_bytes_and_bounds(
+        steps in prop::collection::vec((1..6000usize, any::<bool>(), any::<bool>()), 1..200),
+    ) {
         let mut fixture = Fixture::without_small_guards();
         let mut live: Vec<(DeviceSpan, u8)> = Vec::new();
         for (tag, (size, frees, launches)) in (0..).zip(steps) {
@@ -148,7 +155,8 @@ proptest! {
                 let (gone, _) = live.swap_remove(size % live.len());
                 fixture.heap.free(gone.start()).unwrap();
                 prop_assert!(fixture.heap.block_at(gone.start()).is_none());
-                prop_assert!(!launches || gone.len() < LARGE || !fixture.kernel_reaches(gone.start()));
+                let must_fault = launches && gone.len() >= LARGE;
+                prop_assert!(!must_fault || !fixture.kernel_reaches(gone.start()));
             }
         }
         for (block, tag) in live {
