@@ -48,6 +48,10 @@ fn main() {
         .arg(archive)
         .arg("-Wl,--no-whole-archive,--gc-sections,--strip-debug")
         .arg("-Wl,-z,nodelete,-z,defs,-fini,offsim_finish")
+        // Hides this weak import, so that Rust registers thread-local destructors without it. It
+        // takes the loader's lock, as `parking_lot` would at a thread's first wait, while a
+        // constructor that holds that lock may be waiting for one of ours.
+        .arg("-Wl,--wrap=__cxa_thread_atexit_impl")
         .args(["-lgcc_s", "-lpthread", "-ldl", "-lm"]));
     for soname in &SONAMES[1..] {
         run(shared(soname, soname, "stub.map").args(["-nostdlib", "-x", "c", "/dev/null"]));

@@ -1,7 +1,10 @@
 //! Offload code in shared libraries, and the libraries that kernels use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use object::{Object, ObjectSymbol};
+use offsim::check::session::LIBRARY_FILE;
 
 use crate::support::{Clang, Scratch, line_of, root};
 use crate::{SCENARIOS_SOURCE, assert_refused};
@@ -37,6 +40,15 @@ fn threads_load_and_unload_libraries_side_by_side() {
             scratch.build(Clang::V22.host_only().arg("tests/fixtures/plugin_threads.c"), "host");
         scratch.run([host, first, second]).assert_clean();
     }
+}
+
+/// The test above meets this deadlock only once in many runs.
+#[test]
+fn waiting_for_one_of_our_locks_cannot_take_the_loaders() {
+    let bytes = std::fs::read(Path::new(env!("OUT_DIR")).join(LIBRARY_FILE)).unwrap();
+    let library = object::File::parse(&*bytes).unwrap();
+    let names: Vec<_> = library.dynamic_symbols().map(|symbol| symbol.name().unwrap()).collect();
+    assert!(names.contains(&"pthread_key_create") && !names.contains(&"__cxa_thread_atexit_impl"));
 }
 
 #[test]

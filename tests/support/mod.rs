@@ -1,8 +1,11 @@
 //! Builds programs and runs them under the real command.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::time::Duration;
 
 use offsim::check::report::Report;
 use offsim::check::session::OFFLOAD_FLAGS;
@@ -46,16 +49,28 @@ impl Clang {
     }
 }
 
-/// A folder for one test's files.
-pub struct Scratch(TempDir);
+/// A folder for one test's files. While it exists, a watchdog turns a hang into a failure.
+pub struct Scratch {
+    folder: TempDir,
+    _calls_off_watchdog: Sender<()>,
+}
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let (folder, (sender, receiver)) = (tempfile::tempdir().unwrap(), channel());
+        let path = folder.path().to_owned();
+        std::thread::spawn(move || {
+            if receiver.recv_timeout(Duration::from_secs(240)) == Err(RecvTimeoutError::Timeout) {
+                // Not `eprintln`, whose text the test harness would keep.
+                writeln!(std::io::stderr(), "the test that uses {} hangs", path.display()).unwrap();
+                std::process::exit(1);
+            }
+        });
+        Self { folder, _calls_off_watchdog: sender }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// Runs a compiler that has all its arguments but the output.
