@@ -62,7 +62,7 @@ impl Scratch {
         std::thread::spawn(move || {
             if receiver.recv_timeout(Duration::from_secs(240)) == Err(RecvTimeoutError::Timeout) {
                 // Not `eprintln`, whose text the test harness would keep.
-                writeln!(std::io::stderr(), "the test that uses {} hangs", path.display()).unwrap();
+                let _ = writeln!(std::io::stderr(), "the test that uses {} hangs", path.display());
                 std::process::exit(1);
             }
         });
