@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
 use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record, Settings};
@@ -33,13 +33,8 @@ pub fn settings() -> &'static Settings {
 
 /// Tells `offsim run` that a program has reached the runtime.
 pub fn attach() {
-    static ATTACHED: Once = Once::new();
-    ATTACHED.call_once(|| {
-        std::panic::set_hook(Box::new(|panic| {
-            fail(Message::new(format!("internal error: {panic}")))
-        }));
-        write(&Record::Attached(std::env::current_exe().unwrap_or_default().into()));
-    });
+    std::panic::set_hook(Box::new(|panic| fail(Message::new(format!("internal error: {panic}")))));
+    write(&Record::Attached(std::env::current_exe().unwrap_or_default().into()));
 }
 
 fn write(record: &Record) {

@@ -6,13 +6,14 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::{null, null_mut};
 
-use offsim_runtime::device::Stream;
+use offsim_runtime::device::{self, Device, Stream};
 use offsim_runtime::{DeviceId, Error, Site, TaskingCall};
 
 use super::tasking;
 use crate::call::{Call, export};
 use crate::libomp::{self, Dependence, Ident};
-use crate::{numbering, offload, sites};
+use crate::offload::{self, Offload};
+use crate::{numbering, sites};
 
 export! {
     __tgt_interop_init => init;
@@ -97,6 +98,18 @@ unsafe fn wait_for(
     }
 }
 
+/// Makes one call of a back end, as a construct's work.
+fn on_device<T>(
+    offload: &Offload,
+    site: &'static Site,
+    device: DeviceId,
+    work: impl FnOnce(&dyn Device) -> device::Result<T>,
+) -> T {
+    offload.construct(site, None, |runtime| {
+        work(runtime.device(device)?).map_err(|error| Error::Device(device, error))
+    })
+}
+
 unsafe extern "C" fn init(
     call: Call,
     ident: *const Ident,
@@ -111,13 +124,8 @@ unsafe extern "C" fn init(
     // SAFETY: the arguments are the compiler's.
     let site = unsafe { wait_for(call, ident, thread, count, dependences) };
     let interop = numbering::construct_device(device.into(), site).map(|device| {
-        let stream = offload.construct(site, None, |runtime| {
-            let backend = runtime.device(device)?;
-            (kind == TARGETSYNC)
-                .then(|| backend.create_stream())
-                .transpose()
-                .map_err(|error| Error::Device(device, error))
-        });
+        let stream = (kind == TARGETSYNC)
+            .then(|| on_device(offload, site, device, |backend| backend.create_stream()));
         Box::new(Interop { device, stream })
     });
     // SAFETY: it is the program's variable.
@@ -137,12 +145,7 @@ unsafe extern "C" fn synchronize(
     let (site, interop) =
         unsafe { (wait_for(call, ident, thread, count, dependences), (*object).as_ref()) };
     if let Some(&Interop { device, stream: Some(stream) }) = interop {
-        offload::get(call).construct(site, None, |runtime| {
-            runtime
-                .device(device)?
-                .synchronize(stream)
-                .map_err(|error| Error::Device(device, error))
-        });
+        on_device(offload::get(call), site, device, |backend| backend.synchronize(stream));
     }
 }
 
@@ -162,12 +165,7 @@ unsafe extern "C" fn destroy(
         (sites::of_directive(call, ident), (!interop.is_null()).then(|| *Box::from_raw(interop)))
     };
     if let Some(Interop { device, stream: Some(stream) }) = interop {
-        offload::get(call).construct(site, None, |runtime| {
-            runtime
-                .device(device)?
-                .destroy_stream(stream)
-                .map_err(|error| Error::Device(device, error))
-        });
+        on_device(offload::get(call), site, device, |backend| backend.destroy_stream(stream));
     }
 }
 

@@ -1,8 +1,8 @@
 //! The allocator of one pool.
 //!
 //! A guarded block has pages of its own, with an untouchable gap on either side. It can touch only
-//! one of the two, and the seed says which. Other blocks share slabs. Either kind has
-//! canaries in its padding.
+//! one of the two, and the seed says which. Other blocks share slabs. Either kind has canaries in
+//! its padding.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
