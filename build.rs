@@ -18,6 +18,9 @@ const SONAMES: [&str; 4] = [
 const INPUTS: [&str; 7] = ["abi", "check", "process", "runtime", "sim", "Cargo.toml", "Cargo.lock"];
 
 fn main() {
+    if env::var_os("CARGO_FEATURE_COMMAND").is_none() {
+        return println!("cargo::rerun-if-changed=build.rs");
+    }
     INPUTS.iter().for_each(|input| println!("cargo::rerun-if-changed={input}"));
     let out = PathBuf::from(variable("OUT_DIR"));
     let link = Path::new(&variable("CARGO_MANIFEST_DIR")).join("abi/link");

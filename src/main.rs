@@ -2,6 +2,7 @@
 
 mod compiler;
 mod device_spec;
+mod devices;
 mod embedded;
 mod run;
 
@@ -21,11 +22,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Options),
+    Devices(devices::Options),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(options) => run::run(&options),
+        Command::Devices(options) => devices::show(&options),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("offsim: error: {error:#}");

@@ -1,10 +1,12 @@
-//! Builds each program in `tests/cases` and `tests/programs` with clang 19 and 22, and runs it.
+//! Builds each program in `tests/cases` and `tests/programs` with clang 19 and 22, and runs it
+//! on `sim:cuda` and `sim:hsa`. On the latter a correct one runs under late and random schedules.
 //!
 //! Comments at the top of a program say what to do with it:
 //!
 //! - `// expect: KIND` is its first finding, on the line marked `<- here`. The text of the report
 //!   is a snapshot. Without it, the program must exit 0 with nothing reported.
 //! - `// flags: ...` go to the compiler.
+//! - `// not on hsa: WHY` is for what depends on the alignment.
 //! - `// clang: 22` is for what clang 19 cannot build.
 
 mod support;
@@ -63,9 +65,24 @@ fn check(source: &Path, clang: Clang) {
         compiler.arg("--driver-mode=g++");
     }
     compiler.arg(source).args(directive(source, "flags").unwrap_or_default().split_whitespace());
-    let run = scratch.run([scratch.build(&mut compiler, "program")]);
+    let program = scratch.build(&mut compiler, "program");
+    let run = scratch.run([&program]);
+    let suits_hsa = directive(source, "not on hsa").is_none();
+    let on_hsa = |options: &[&str]| {
+        scratch.run([&["--device", "sim:hsa"], options, &[program.to_str().unwrap()]].concat())
+    };
 
-    let Some(kind) = directive(source, "expect") else { return run.assert_clean() };
+    let Some(kind) = directive(source, "expect") else {
+        run.assert_clean();
+        if !suits_hsa {
+            return;
+        }
+        let seeded = on_hsa(&["--seed", "1", "--seeds", "3"]);
+        return assert_eq!(seeded.stderr, "offsim: 3 of 3 seeds passed\n", "{}", seeded.stdout);
+    };
+    if suits_hsa {
+        assert_eq!(on_hsa(&[]).first_finding(), run.first_finding());
+    }
     let line = line_of(source, "<- here");
     assert_eq!(run.status, if kind == "leak" { 0 } else { 66 }, "{}", run.stderr);
     assert_eq!(run.first_finding(), Some((kind, line)), "{}", run.stderr);

@@ -15,15 +15,16 @@ pub struct Ident {
 #[repr(C)]
 pub struct Dependence {
     pub address: usize,
-    _len: usize,
-    _kind: u8,
+    pub len: usize,
+    pub kind: u8,
 }
 
 /// libomp's task, as far as its creator sees it.
 #[repr(C)]
 pub struct Task {
     pub shared: *mut c_void,
-    _rest: [usize; 4],
+    pub entry: TaskEntry,
+    _rest: [usize; 3],
 }
 
 pub type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
@@ -33,6 +34,23 @@ offsim_process::libomp_functions! {
     fn omp_pause_resource(kind: i32, device: i32) -> i32;
     fn omp_pause_resource_all(kind: i32) -> i32;
     fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
+    fn omp_get_level() -> i32;
+    fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> usize;
+    fn __kmpc_omp_task(ident: *const Ident, thread: i32, task: *mut Task) -> i32;
+    fn __kmpc_omp_taskwait(ident: *const Ident, thread: i32) -> i32;
+    fn __kmpc_taskgroup(ident: *const Ident, thread: i32);
+    fn __kmpc_end_taskgroup(ident: *const Ident, thread: i32);
+    fn __kmpc_barrier(ident: *const Ident, thread: i32);
+    fn __kmpc_cancel_barrier(ident: *const Ident, thread: i32) -> i32;
+    fn __kmpc_fork_call(ident: *const Ident, count: i32, body: usize, argument: usize);
+    fn __kmpc_omp_wait_deps(
+        ident: *const Ident,
+        thread: i32,
+        count: i32,
+        dependences: *mut Dependence,
+        unaliased_count: i32,
+        unaliased: *mut Dependence,
+    );
     fn __kmpc_omp_target_task_alloc(
         ident: *const Ident,
         thread: i32,

@@ -45,7 +45,7 @@ pub fn device_count() -> u32 {
         if policy() == Policy::Disabled || all_on_host() {
             0
         } else {
-            session::settings().profiles.len() as u32
+            session::settings().simulation.profiles.len() as u32
         }
     })
 }

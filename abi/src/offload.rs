@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use offsim_check::session::DEVICE_FILE;
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_runtime::device::DeviceError;
 use offsim_runtime::{Error, MemoryModel, Region, Result, Runtime, Site};
-use offsim_sim::{CpuSet, DeviceProgram, Isolation, Options, Platform, Profile};
+use offsim_sim::{CpuSet, Platform};
 
 use crate::call::Call;
 use crate::numbering::{Policy, device_count, policy};
-use crate::{host_faults, info, libomp, libraries, session, sites};
+use crate::{host_faults, info, libomp, libraries, nowait, session, simulation, sites};
 
 pub struct Offload {
     pub runtime: Runtime,
@@ -21,6 +20,14 @@ pub struct Offload {
     /// `None` if there are no devices.
     pub platform: Option<Arc<Platform>>,
     constructs_in_progress: AtomicUsize,
+}
+
+/// When a routine's work is done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    InTheCall,
+    /// After the call has returned success.
+    Deferred,
 }
 
 static OFFLOAD: OnceLock<Offload> = OnceLock::new();
@@ -38,7 +45,7 @@ pub fn prepare() -> CpuSet {
     *CPUS.get_or_init(|| {
         session::attach();
         // Read now, since the program may clear its environment.
-        session::settings();
+        nowait::set_up(&session::settings().simulation);
         info::read_environment();
         let cpus = CpuSet::of_this_thread();
         if offsim_process::libomp::is_loaded() {
@@ -49,9 +56,13 @@ pub fn prepare() -> CpuSet {
     })
 }
 
+pub fn is_forked_child() -> bool {
+    IS_FORKED_CHILD.load(Ordering::Relaxed)
+}
+
 /// The runtime, if it exists and is this process's own.
 pub fn existing() -> Option<&'static Offload> {
-    OFFLOAD.get().filter(|_| !IS_FORKED_CHILD.load(Ordering::Relaxed))
+    OFFLOAD.get().filter(|_| !is_forked_child())
 }
 
 /// The runtime, for an entry point that needs it.
@@ -61,7 +72,7 @@ pub fn get(call: Call) -> &'static Offload {
             format!("calling `{}` inside a target region", call.name())
         });
         let here = || Trace::here(sites::of_call(call));
-        if IS_FORKED_CHILD.load(Ordering::Relaxed) {
+        if is_forked_child() {
             let text = "a child of `fork` cannot use the devices that its parent has used";
             let help = "fork before the first use of a device, or `exec` in the child";
             session::fail(Message::new(text).at(here()).help(help));
@@ -86,7 +97,7 @@ pub fn working_for() -> Option<&'static Site> {
 /// Whether locks may be held by threads that will never release them: after a fork, or in an
 /// `exit` that has interrupted the runtime or follows a fatal error.
 pub fn is_unusable() -> bool {
-    IS_FORKED_CHILD.load(Ordering::Relaxed) || working_for().is_some() || session::is_ending()
+    is_forked_child() || working_for().is_some() || session::is_ending()
 }
 
 /// The last checks, after the program's own exit handlers and destructors.
@@ -97,6 +108,10 @@ pub fn finish() {
         offload.runtime.devices().for_each(|(_, device)| device.inspect_memory());
         offload.report_damage(Site::UNKNOWN);
         offload.checker.leaks(&offload.runtime).into_iter().for_each(session::report);
+        offload
+            .platform
+            .as_deref()
+            .inspect(|platform| simulation::report_missed_injections(platform));
         libraries::warn_if_none_has_registered();
         libraries::unregister_executable();
     }
@@ -108,29 +123,7 @@ impl Offload {
             IS_FORKED_CHILD.store(true, Ordering::Relaxed);
         }
 
-        let settings = session::settings();
-        let profile =
-            |name: &String| Profile::built_in(name).ok_or(format!("there is no profile `{name}`"));
-        let profiles = settings.profiles[..count as usize]
-            .iter()
-            .map(profile)
-            .collect::<std::result::Result<_, _>>()?;
-        let isolation = match model {
-            MemoryModel::Unified => Isolation::None,
-            MemoryModel::Discrete => {
-                let library = offsim_process::objects::locate(after_fork as *const () as usize);
-                let (library, _) = library.ok_or("cannot find our own library")?;
-                Isolation::Process(DeviceProgram {
-                    executable: library.with_file_name(DEVICE_FILE),
-                    library,
-                })
-            }
-        };
-        let options = Options { profiles, isolation, seed: settings.seed, cpus };
-        let platform = (count > 0)
-            .then(|| Platform::new(options))
-            .transpose()
-            .map_err(|error| error.to_string())?;
+        let platform = (count > 0).then(|| simulation::start(model, cpus)).transpose()?;
         let devices = platform.as_ref().map(Platform::devices).unwrap_or_default();
         let checker = Arc::new(Checker::default());
         let runtime = Runtime::new(devices, model, vec![checker.clone(), Arc::new(info::Log)])
@@ -159,6 +152,7 @@ impl Offload {
         let result = work(&self.runtime);
         WORKING_FOR.set(outer);
         self.report_damage(site);
+        self.platform.as_deref().inspect(|platform| simulation::report_injections(platform, site));
         result
     }
 
@@ -189,6 +183,7 @@ impl Offload {
     pub fn routine<T>(
         &self,
         site: &'static Site,
+        timing: Timing,
         work: impl FnOnce(&Runtime) -> Result<T>,
     ) -> Option<T> {
         let error = match self.attempt(site, work) {
@@ -196,6 +191,15 @@ impl Offload {
             Err(
                 error @ Error::Device(_, DeviceError::Fault(_) | DeviceError::FaultElsewhere(_)),
             ) => self.end(&error, site, None),
+            Err(error @ Error::Device(_, DeviceError::CopyFailed | DeviceError::Lost)) => {
+                if timing == Timing::Deferred {
+                    self.end(&error, site, None);
+                }
+                if session::is_new(site, &error.to_string()) {
+                    session::notice(site, offsim_check::refusal(&error, site));
+                }
+                return None;
+            }
             // A failed allocation is an answer. And judging is slow, so a loop pays for it once.
             Err(Error::Device(_, DeviceError::OutOfMemory)) => return None,
             Err(error) => error,

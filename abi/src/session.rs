@@ -7,11 +7,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record, Settings};
+use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record};
 use offsim_check::{Ending, Finding, Message, Severity};
 use offsim_process::stdio::Stream;
 use offsim_runtime::Site;
 use parking_lot::Mutex;
+
+pub type Settings = session::Settings<offsim_sim::Options>;
 
 /// The id of the process that has reported an error, which a forked child does not share.
 static FAILED_PROCESS: AtomicU32 = AtomicU32::new(0);

@@ -39,6 +39,8 @@ pub enum Kind {
     StackOverflow,
     /// A construct maps more than the device holds.
     OutOfMemory,
+    /// A device fails under work that has no way to report that.
+    DeviceFailure,
 }
 
 impl Kind {

@@ -11,5 +11,5 @@ pub mod session;
 mod trace;
 
 pub use finding::{Finding, Kind, Message, Note, Role, Severity};
-pub use judge::{Checker, Ending, Judgement, Scene, host_data_fault};
+pub use judge::{Checker, Ending, Judgement, Scene, host_data_fault, refusal};
 pub use trace::{Frame, Trace};

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Finding, Message, Trace};
@@ -40,23 +41,21 @@ pub enum HostFallback {
     Allow,
 }
 
-/// How the library is to run.
+/// How the library is to run. `S` describes the simulated devices.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    /// The name of each device's profile.
-    pub profiles: Vec<String>,
-    /// For the simulator's choices.
-    pub seed: u64,
+pub struct Settings<S> {
+    /// What to simulate.
+    pub simulation: S,
     /// For regions without an image.
     pub host_fallback: HostFallback,
     /// The journal's folder.
     pub folder: OsString,
 }
 
-impl Settings {
-    /// The environment variable that holds them.
-    pub const VARIABLE: &str = "OFFSIM_SESSION";
+/// The environment variable that holds the [`Settings`].
+pub const SETTINGS_VARIABLE: &str = "OFFSIM_SESSION";
 
+impl<S: Serialize + DeserializeOwned> Settings<S> {
     /// The variable's value.
     pub fn encode(&self) -> String {
         serde_json::to_string(self).expect("settings are plain data")
@@ -64,10 +63,10 @@ impl Settings {
 
     /// Reads the variable.
     pub fn from_environment() -> Result<Self, String> {
-        let value = std::env::var(Self::VARIABLE)
+        let value = std::env::var(SETTINGS_VARIABLE)
             .map_err(|_| "the program was not started by `offsim run`")?;
         serde_json::from_str(&value)
-            .map_err(|error| format!("{} is damaged: {error}", Self::VARIABLE))
+            .map_err(|error| format!("{SETTINGS_VARIABLE} is damaged: {error}"))
     }
 }
 

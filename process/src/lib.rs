@@ -4,6 +4,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("offsim runs x86-64 offload images natively, and needs x86-64 Linux with glibc");
 
+pub mod call;
 pub mod libomp;
 pub mod memory;
 pub mod objects;

@@ -17,10 +17,16 @@ pub type Result<T> = std::result::Result<T, DeviceError>;
 /// Every method may be called from any thread. Work on one [`Stream`] happens in the order it was
 /// queued; work on different streams is unordered, unless an event orders it. Queued work may be
 /// done before the call returns or only by [`Device::synchronize`], and its error may come from
-/// either. After a [`Fault`] the device runs no more kernels.
+/// either. After a [`Fault`] or [`DeviceError::Lost`] the device may refuse all work, but its memory
+/// can still be queried and freed.
 ///
 /// Devices of one runtime share an address space: no two own the same address.
-pub trait Device: Send + Sync {
+///
+/// # Safety
+/// An allocation overlaps no other memory of the process, and the host can dereference one from
+/// [`Pool::Pinned`] or [`Pool::Managed`] until it is freed. A copy touches only the bytes that it
+/// names, and none once its stream has been synchronized without an error.
+pub unsafe trait Device: Send + Sync {
     /// What does not change while the device is open.
     fn info(&self) -> &DeviceInfo;
 
@@ -169,6 +175,8 @@ pub enum PointerInfo {
         /// Its kind.
         pool: Pool,
     },
+    /// Inside this allocation of another device's own memory, which its kernels may use too.
+    Peer(DeviceSpan),
     /// In an address range set aside for a pool, but in no allocation.
     Vacant(Pool),
     /// Nothing that it knows of; possibly ordinary host memory.
@@ -302,6 +310,8 @@ pub enum FaultCause {
     MalformedAddress,
     /// It ran out of stack.
     StackOverflow,
+    /// It failed an assertion that raises no signal.
+    Assertion,
     /// It raised this signal: it aborted, trapped or divided by zero.
     Signal(i32),
     /// It called `exit` with this status.
@@ -335,7 +345,16 @@ pub enum DeviceError {
     /// A kernel of another stream stopped the device.
     #[error("another kernel faulted")]
     FaultElsewhere(Arc<Fault>),
-    /// The device cannot be reached.
+    /// A sound copy did not take place. The device lives on.
+    #[error("the copy failed")]
+    CopyFailed,
+    /// The device has stopped answering, for good.
+    #[error("the device is lost")]
+    Lost,
+    /// The wait can never end, for this reason. The work stays queued.
     #[error("{0}")]
-    Lost(String),
+    Deadlock(String),
+    /// The back end itself is broken, or cannot start.
+    #[error("{0}")]
+    Backend(String),
 }

@@ -1,8 +1,32 @@
 //! Splits a fill of bytes into what a device can do.
 
-use crate::{DeviceAddr, DeviceSpan};
+use crate::device::{Result, Route, Stream};
+use crate::{Device, DeviceAddr, DeviceSpan, HostAddr};
 
 const WORD: usize = size_of::<u32>();
+
+/// Each byte as a word. An edge is copied from here, at whatever time its stream gets to it.
+static WORDS: [[u8; WORD]; 256] = {
+    let (mut words, mut byte) = ([[0; WORD]; 256], 0);
+    while byte < words.len() {
+        words[byte] = [byte as u8; WORD];
+        byte += 1;
+    }
+    words
+};
+
+/// Queues the stores that set exactly the bytes of `span`, which lies in one allocation.
+pub fn queue_fill(device: &dyn Device, stream: Stream, span: DeviceSpan, byte: u8) -> Result<()> {
+    let (plan, word) = (FillPlan::new(span), &WORDS[usize::from(byte)]);
+    if let Some((start, count)) = plan.word_fill() {
+        device.fill_words(stream, start, u32::from_ne_bytes(*word), count)?;
+    }
+    plan.edges().try_for_each(|edge| {
+        let route = Route::Upload { from: HostAddr::of(word), to: edge.start() };
+        // SAFETY: an edge is shorter than `word`, which is never freed or changed.
+        unsafe { device.copy(stream, route, edge.len()) }
+    })
+}
 
 /// A byte range as an aligned run of words and the bytes on either side of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -48,7 +48,8 @@ pub struct PointerPatch {
 }
 
 impl Runtime {
-    /// Runs a target region to its end.
+    /// Runs a target region to its end. If the device fails, the region's references are dropped
+    /// all the same. After a kernel's fault they stay, as evidence.
     ///
     /// # Safety
     /// The region's host ranges are valid, and its arguments suit the kernel.
@@ -95,19 +96,25 @@ impl Runtime {
                                 ))
                             })
                         });
-                    let dropped = match ran {
+                    let leave = |dropped| {
+                        self.exit(state, &exit_items(&region.clauses, &unmatched, dropped), site)
+                    };
+                    let without_results = MapType::PRESENT | MapType::FROM;
+                    match ran {
                         Err(Error::Device(
                             _,
                             DeviceError::Fault(_) | DeviceError::FaultElsewhere(_),
-                        )) => return ran,
-                        Err(_) => MapType::PRESENT | MapType::FROM,
-                        Ok(()) => MapType::PRESENT,
-                    };
-                    ran.and(self.exit(
-                        state,
-                        &exit_items(&region.clauses, &unmatched, dropped),
-                        site,
-                    ))
+                        )) => ran,
+                        Err(_) => ran.and(leave(without_results)),
+                        // Nobody else can drop the region's references, so they go in any case.
+                        Ok(()) => match leave(MapType::PRESENT) {
+                            left @ Err(Error::Device(
+                                _,
+                                DeviceError::CopyFailed | DeviceError::Lost,
+                            )) => left.and(leave(without_results)),
+                            left => left,
+                        },
+                    }
                 });
 
             if let Err(Error::Device(_, DeviceError::Fault(fault))) = outcome {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::device::{Image, Kernel, Route};
 use crate::mapping::{Counts, Mapping, Storage};
 use crate::runtime::DeviceState;
-use crate::{DeviceAddr, DeviceId, Event, HostAddr, MemoryModel, Result, Runtime, Site, Variable};
+use crate::{DeviceAddr, DeviceId, Event, HostAddr, Result, Runtime, Site, Variable};
 
 /// Longer than an image takes to load, unless its thread is stuck behind the dynamic loader.
 const LOAD_PATIENCE: Duration = Duration::from_millis(250);
@@ -127,10 +127,11 @@ impl Runtime {
         let state = self.state(device)?;
         let libraries = &state.libraries;
         while libraries.has_pending.load(Ordering::Acquire) {
-            let _loading = match self.model {
-                MemoryModel::Discrete => Some(libraries.loading.lock()),
+            let _loading = if state.backend.info().reaches_pageable_memory {
                 // The image may be loaded into this process, and we may hold the loader's lock.
-                MemoryModel::Unified => libraries.loading.try_lock_for(LOAD_PATIENCE),
+                libraries.loading.try_lock_for(LOAD_PATIENCE)
+            } else {
+                Some(libraries.loading.lock())
             };
             let lists = libraries.lists.lock();
             let next = lists.pending.first().cloned();

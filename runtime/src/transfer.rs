@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::device::{Access, DeviceError, PointerInfo, Pool, Route, Rows};
-use crate::fill::FillPlan;
+use crate::fill::queue_fill;
 use crate::mapping::Transfer;
 use crate::rect::{Pair, Rect, RectPlan};
 use crate::runtime::DeviceState;
@@ -124,22 +124,8 @@ impl Runtime {
             Pointer::Host(start) => unsafe { start.as_ptr().write_bytes(byte, len) },
             Pointer::Device(device, start) => {
                 let state = self.state(device)?;
-                let plan = FillPlan::new(start.span(len));
-                let word = [byte; 4];
                 state.on_stream(|stream| {
-                    if let Some((start, count)) = plan.word_fill() {
-                        state.check(state.backend.fill_words(
-                            stream,
-                            start,
-                            u32::from_ne_bytes(word),
-                            count,
-                        ))?;
-                    }
-                    plan.edges().try_for_each(|edge| {
-                        let route = Route::Upload { from: HostAddr::of(&word), to: edge.start() };
-                        // SAFETY: an edge is shorter than `word`, which outlives the stream's work.
-                        state.check(unsafe { state.backend.copy(stream, route, edge.len()) })
-                    })
+                    state.check(queue_fill(&*state.backend, stream, start.span(len), byte))
                 })?;
                 self.emit(site, Event::Filled { device, span: start.span(len), byte });
             }
@@ -165,7 +151,9 @@ impl Runtime {
         let address = DeviceAddr(pointer.address());
         address.0.checked_add(len).ok_or_else(bad)?;
         let holds = |info| match info {
-            PointerInfo::Allocated { span, .. } => span.covers(address.span(len)),
+            PointerInfo::Allocated { span, .. } | PointerInfo::Peer(span) => {
+                span.covers(address.span(len))
+            }
             _ => false,
         };
 
@@ -185,10 +173,10 @@ impl Runtime {
         on_host.then_some(Pointer::Host(HostAddr(address.0))).ok_or_else(bad)
     }
 
-    /// The first device that knows `address`, and what it says.
+    /// The first device that knows `address`, other than as a peer's, and what it says.
     pub fn owner_of(&self, address: DeviceAddr) -> Option<(DeviceId, PointerInfo)> {
         let mut answers = self.devices().map(|(id, device)| (id, device.query_pointer(address)));
-        answers.find(|(_, info)| *info != PointerInfo::Unknown)
+        answers.find(|(_, info)| !matches!(info, PointerInfo::Unknown | PointerInfo::Peer(_)))
     }
 
     fn validate_at(

@@ -1,25 +1,49 @@
-//! A strict simulated GPU.
+//! A strict simulated GPU: a model of CUDA's and HSA's memory and ordering, not of timing or GPU
+//! machine code.
 //!
-//! It models memory, not timing or GPU machine code: a kernel is the program's own x86-64 image,
-//! run natively. A discrete device runs it in another process, where host memory does not exist;
-//! device memory, in turn, cannot be dereferenced by the host.
+//! A [`Platform`] is a machine's worth of devices, each made from a [`Profile`]. It has three faces:
 //!
-//! `memory` is the allocator, `executor` the host's side of running kernels, and `kernel` the
-//! side that they run on.
+//! - [`cuda::Cuda`] and [`hsa::Hsa`], with each vendor's calls, rules and error codes;
+//! - [`Platform::devices`], the runtime's vendor-neutral [`Device`](offsim_runtime::Device).
+//!
+//! Queued work lands when the [`Schedule`] says. A kernel is a Rust closure whose accesses are
+//! checked (see [`Kernel`]) or, on a platform [for native kernels](Platform::for_native_kernels), a
+//! program's own x86-64 image.
 
+mod agent;
+mod closure;
+pub mod cuda;
 mod device;
+mod dice;
 mod elf;
+mod error;
 mod executor;
+pub mod hsa;
+mod inject;
 mod kernel;
 mod memory;
+mod native;
+mod options;
 mod platform;
 mod profile;
 mod protocol;
+mod schedule;
+mod transfer;
+mod work;
 
+pub use agent::Agent;
+pub use closure::{Kernel, Slice, panic_message};
+pub use dice::Dice;
+pub use error::{Actor, DriverError, Error, Problem, Result, Violation};
 pub use executor::CpuSet;
+pub use inject::{Failure, Injected, Injection, Trigger};
 pub use kernel::process::{device_process_main, is_device_process, refuse_in_kernel};
-pub use platform::{DeviceProgram, Isolation, Options, Platform};
-pub use profile::Profile;
+pub use memory::Address;
+pub use native::DeviceProgram;
+pub use options::{Options, Schedule, UnifiedMemory};
+pub use platform::{Hold, Platform};
+pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};
+pub use schedule::{Operation, OperationKind, POLLS_PER_STEP};
 
 /// Whether a simulated device can run `image`.
 pub fn can_run(image: &[u8]) -> bool {

@@ -1,252 +1,291 @@
-//! A machine's worth of simulated devices, which share one address space.
+//! A machine's worth of simulated devices, which share one address space and one scheduler.
 
-use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use offsim_runtime::device::{Damage, DeviceError, Pool};
+use offsim_runtime::device::{Access, DeviceInfo};
 use offsim_runtime::{Device, DeviceAddr};
 use parking_lot::Mutex;
 
-use crate::device::SimDevice;
-use crate::executor::{CpuSet, Executor, Failure};
-use crate::memory::{Arena, GuardBudget, Heap, Reach, Region};
-use crate::profile::Profile;
-use crate::protocol::{Command, Control, Identity};
-
-/// A pool has this many addresses for each byte of capacity, for gaps and for late reuse.
-const ADDRESSES_PER_BYTE: usize = 3;
-/// Leaves room after a control block for what a dying device writes.
-const CONTROL_STRIDE: usize = 1 << 30;
-const _: () = assert!(size_of::<Control>() < CONTROL_STRIDE / 2);
-/// How far a device process's own memory reaches from its first mappings.
-const PROCESS_ZONE: usize = 256 << 30;
-
-/// Where kernels run.
-#[derive(Clone, Debug)]
-pub enum Isolation {
-    /// In a process for each device.
-    Process(DeviceProgram),
-    /// On threads of this process, from where they reach all host memory.
-    None,
-}
-
-/// What a device process runs.
-#[derive(Clone, Debug)]
-pub struct DeviceProgram {
-    /// Its `main` calls [`device_process_main`](crate::device_process_main).
-    pub executable: PathBuf,
-    /// The library that holds this code, preloaded there as it is in the host. Both sides must
-    /// be the same build.
-    pub library: PathBuf,
-}
-
-/// What to simulate.
-#[derive(Clone)]
-pub struct Options {
-    /// One for each device.
-    pub profiles: Vec<Profile>,
-    /// Where kernels run.
-    pub isolation: Isolation,
-    /// Decides what the model is free to choose: the contents of fresh memory, and which end of a
-    /// block lies against its guard.
-    pub seed: u64,
-    /// Where kernels' threads may run. Their number sets a team's default size.
-    pub cpus: CpuSet,
-}
-
-/// A heap, with what can be known of it without its lock.
-pub(crate) struct PoolHeap {
-    pub kind: Pool,
-    addresses: Range<usize>,
-    heap: Mutex<Heap>,
-}
+use crate::agent::Agents;
+use crate::device::{Handles, SimDevice};
+use crate::inject::{Call, Injector};
+use crate::memory::{Home, Intent, Memory, Request, Space};
+use crate::native::{CONTROL_STRIDE, Native};
+use crate::schedule::{Conditions, OpId, Runner, Scheduler, Signal, Submission};
+use crate::work::{Job, Work};
+use crate::{
+    CpuSet, DeviceProgram, Error, Failure, Injected, Operation, OperationKind, Options, PoolKind,
+    Profile, Result, cuda,
+};
 
 /// What one device has to itself.
 pub(crate) struct Seat {
-    pub memory: PoolHeap,
-    control: Region,
-    executor: OnceLock<Result<Executor, DeviceError>>,
-    /// Held while its process catches up with the heaps, so that no kernel overtakes that.
-    syncing: Mutex<()>,
-    pub running_kernels: AtomicUsize,
+    pub info: DeviceInfo,
+    /// The error that has stopped it.
+    pub stopped: OnceLock<Error>,
+    pub cuda: Mutex<cuda::Context>,
 }
 
-/// The memory and the executors of a set of devices.
+/// A set of simulated devices. It shares nothing with other platforms, and any thread may use it.
 pub struct Platform {
     pub(crate) options: Options,
+    /// Before the memory, which started kernels use until they are dropped.
+    pub(crate) scheduler: Scheduler<Job>,
     pub(crate) seats: Vec<Seat>,
-    pinned: PoolHeap,
-    managed: PoolHeap,
-    damage: Mutex<Vec<Damage>>,
-    has_damage: AtomicBool,
-    /// Last, as the heaps point into it.
-    arena: Arc<Arena>,
+    pub(crate) handles: Mutex<Handles>,
+    /// `None` if kernels are closures.
+    pub(crate) native: Option<Native>,
+    injector: Injector,
+    pub(crate) memory: Arc<Memory>,
+}
+
+/// Keeps one operation from starting, until it is released or dropped.
+#[must_use = "dropping a hold releases it"]
+pub struct Hold {
+    platform: Arc<Platform>,
+    number: u64,
 }
 
 impl Platform {
     /// The most devices of one platform.
     pub const MAX_DEVICES: usize = 32;
 
-    /// Reserves the devices' memory. A device's process starts when it first loads an image.
-    pub fn new(options: Options) -> Result<Arc<Self>, DeviceError> {
+    /// A platform whose kernels are closures. Its memory costs nothing until it is used.
+    pub fn new(options: Options) -> Result<Arc<Self>> {
+        options.validate()?;
         let count = options.profiles.len();
-        let widest = options.profiles.iter().max_by_key(|profile| profile.capacity);
-        let widest = widest.filter(|_| count <= Self::MAX_DEVICES);
-        let widest =
-            widest.ok_or(DeviceError::InvalidArgument("a platform has 1 to 32 devices"))?;
-        let alignment =
-            options.profiles.iter().map(|profile| profile.alignment).fold(1, usize::max);
-        let window = (widest.capacity * ADDRESSES_PER_BYTE).max(16 << 30).next_power_of_two();
-        let heaps = (count + 2) * window;
-        let arena =
-            Arc::new(Arena::new(heaps + count * CONTROL_STRIDE).map_err(DeviceError::Lost)?);
-
-        let isolated = matches!(options.isolation, Isolation::Process(_));
-        let guards = GuardBudget::default();
-        let pool = |index: usize, kind, capacity, alignment| {
-            let region = arena.region(index * window, window);
-            let users = if kind == Pool::Device { 1 } else { count };
-            let reach = Reach {
-                host: !isolated || kind != Pool::Device,
-                device_processes: if isolated { users } else { 0 },
-            };
-            // SAFETY: each heap gets its own region, and the platform keeps the arena.
-            let heap = unsafe {
-                Heap::new(region, capacity, alignment, options.seed, reach, guards.clone())
-            };
-            PoolHeap {
-                kind,
-                addresses: region.address..region.address + window,
-                heap: Mutex::new(heap),
-            }
-        };
-        let seats = options.profiles.iter().enumerate().map(|(index, profile)| Seat {
-            memory: pool(index, Pool::Device, profile.capacity, profile.alignment),
-            control: arena.region(heaps + index * CONTROL_STRIDE, CONTROL_STRIDE),
-            executor: OnceLock::new(),
-            syncing: Mutex::new(()),
-            running_kernels: AtomicUsize::new(0),
-        });
-        Ok(Arc::new(Self {
-            seats: seats.collect(),
-            pinned: pool(count, Pool::Pinned, widest.capacity, alignment),
-            managed: pool(count + 1, Pool::Managed, widest.capacity, alignment),
-            damage: Mutex::default(),
-            has_damage: AtomicBool::new(false),
-            options,
-            arena,
-        }))
+        let space = Space::new(&options, vec![Agents::NONE; count], 0)?;
+        Ok(Self::assemble(options, Memory::new(space, Some(count)), None))
     }
 
-    /// The devices, in order. Call it once: each has its own images and streams.
+    /// A platform whose kernels are x86-64 images, run on `cpus`. A device that reaches pageable
+    /// memory runs them on threads of this process. Any other starts `program` when it first
+    /// loads an image.
+    pub fn for_native_kernels(
+        options: Options,
+        program: DeviceProgram,
+        cpus: CpuSet,
+    ) -> Result<Arc<Self>> {
+        options.validate()?;
+        let count = options.profiles.len();
+        let process = |device| match options.reaches_pageable_memory(device) {
+            true => Agents::HOST,
+            false => Agents::gpu(device),
+        };
+        let space =
+            Space::new(&options, (0..count).map(process).collect(), count * CONTROL_STRIDE)?;
+        let native = Native::new(&options, &space, program, cpus);
+        Ok(Self::assemble(options, Memory::new(space, None), Some(native)))
+    }
+
+    fn assemble(options: Options, memory: Memory, native: Option<Native>) -> Arc<Self> {
+        let seat = |(device, profile): (usize, &Profile)| Seat {
+            info: DeviceInfo {
+                name: profile.device_name(),
+                uid: format!("offsim-sim-{}-{device}", profile.name),
+                alignment: profile.alignment,
+                reaches_pageable_memory: options.reaches_pageable_memory(device),
+            },
+            stopped: OnceLock::new(),
+            cuda: Mutex::default(),
+        };
+        let runner = if native.is_some() { Runner::ItsOwnThread } else { Runner::AnyThread };
+        Arc::new(Self {
+            scheduler: Scheduler::new(&options, runner),
+            seats: options.profiles.iter().enumerate().map(seat).collect(),
+            handles: Mutex::default(),
+            native,
+            injector: Injector::new(&options.injections, options.seed),
+            memory: Arc::new(memory),
+            options,
+        })
+    }
+
+    /// What it was made from.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The devices, in order, for a [`Runtime`](offsim_runtime::Runtime).
     pub fn devices(self: &Arc<Self>) -> Vec<Arc<dyn Device>> {
-        (0..self.seats.len())
-            .map(|index| Arc::new(SimDevice::new(Arc::clone(self), index)) as _)
-            .collect()
+        let device = |index| Arc::new(SimDevice::new(Arc::clone(self), index)) as _;
+        (0..self.seats.len()).map(device).collect()
+    }
+
+    /// Holds the next copy, fill, kernel or host function that this thread queues, and so all
+    /// that is ordered after it.
+    pub fn hold_next(self: &Arc<Self>) -> Hold {
+        Hold { platform: Arc::clone(self), number: self.scheduler.hold_next() }
+    }
+
+    /// The operations that have ended, in that order. Not kept for native kernels.
+    pub fn history(&self) -> Vec<Operation> {
+        self.scheduler.history()
+    }
+
+    /// The error that has stopped a device, if one has. Running work may be about to.
+    pub fn stop_reason(&self, device: usize) -> Option<Error> {
+        self.seats.get(device)?.stopped.get().cloned()
+    }
+
+    /// The injections that have happened since the last call.
+    pub fn take_injected(&self) -> Vec<Injected> {
+        self.injector.take_happened()
+    }
+
+    /// The bytes of a device's own memory that are allocated, in whole units of its alignment.
+    ///
+    /// # Panics
+    /// If there is no such device.
+    pub fn bytes_in_use(&self, device: usize) -> usize {
+        self.options.profiles[device].capacity - self.memory.space.room(Home::Device(device))
+    }
+
+    /// Ordinary host memory, as `malloc` gives. Its bounds are known, so it is safe to name in
+    /// copies and kernels.
+    pub fn allocate_pageable(&self, size: usize) -> Result<DeviceAddr> {
+        self.memory.space.allocate(Home::Pageable, None, size, 0)
+    }
+
+    /// Frees what [`Platform::allocate_pageable`] gave.
+    pub fn free_pageable(&self, start: DeviceAddr) -> Result<()> {
+        match self.memory.space.allocation(start)?.home {
+            Home::Pageable => self.memory.bus().free(start),
+            _ => Err(Error::InvalidArgument("the memory is not pageable")),
+        }
+    }
+
+    /// Reads memory as host code would, without waiting for anything. A host that keeps reading
+    /// is polling, so queued work lands in time.
+    pub fn host_read(&self, start: DeviceAddr, into: &mut [u8]) -> Result<()> {
+        self.scheduler.poll(self);
+        if !into.is_empty() {
+            let (mut bus, request) =
+                (self.memory.bus(), Request::by_host(Access::Read, start, into.len()));
+            let bytes = bus.open(request, Intent::Keep).map_err(Error::BadAccess)?;
+            // SAFETY: so many bytes were just checked, and the bus is ours.
+            unsafe { bytes.copy_to(into.as_mut_ptr(), into.len()) };
+        }
+        Ok(())
+    }
+
+    /// Writes memory as host code would, without waiting for anything.
+    pub fn host_write(&self, start: DeviceAddr, from: &[u8]) -> Result<()> {
+        if !from.is_empty() {
+            let (mut bus, request) =
+                (self.memory.bus(), Request::by_host(Access::Write, start, from.len()));
+            let bytes = bus.open(request, Intent::Overwrite).map_err(Error::BadAccess)?;
+            // SAFETY: so many bytes were just checked, and the bus is ours.
+            unsafe { bytes.copy_from(from.as_ptr(), from.len()) };
+        }
+        self.scheduler.wake_stalled();
+        self.scheduler.pass(self);
+        Ok(())
     }
 
     /// Whether `address`, which the host has failed to reach, is a device's. Safe in a signal
     /// handler.
     pub fn owns(&self, address: usize) -> bool {
-        let in_process = |pid| offsim_process::memory::is_readable_in(pid, address);
-        self.arena.addresses().contains(&address)
-            || (0..self.seats.len())
-                .any(|device| self.process_near(device, address).is_some_and(in_process))
+        self.memory.space.arena.addresses().contains(&address)
+            || self.native.as_ref().is_some_and(|native| native.owns(address))
     }
 
-    /// The id of a device's process, if `address` may be its own memory.
-    pub(crate) fn process_near(&self, device: usize, address: usize) -> Option<i32> {
-        let process = self.seats[device].executor.get()?.as_ref().ok()?.process()?;
-        let is_near = address.abs_diff(process.mappings) < PROCESS_ZONE
-            || address.wrapping_sub(process.program_break) < PROCESS_ZONE;
-        is_near.then_some(process.id)
+    pub(crate) fn profile(&self, device: usize) -> &Profile {
+        &self.options.profiles[device]
     }
 
-    pub(crate) fn is_isolated(&self) -> bool {
-        matches!(self.options.isolation, Isolation::Process(_))
+    pub(crate) fn require_running(&self, device: usize) -> Result<()> {
+        self.seats[device].stopped.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    /// The pools that a device's kernels reach.
-    pub(crate) fn pools(&self, device: usize) -> [&PoolHeap; 3] {
-        [&self.seats[device].memory, &self.pinned, &self.managed]
+    /// Stops a device, unless it has stopped already.
+    pub(crate) fn stop(&self, device: usize, error: Error) {
+        self.seats[device].stopped.get_or_init(|| error);
+        // Its stalled kernels have to end too.
+        self.scheduler.wake_stalled();
     }
 
-    pub(crate) fn pool_at(&self, device: usize, address: DeviceAddr) -> Option<&PoolHeap> {
-        self.pools(device).into_iter().find(|pool| pool.addresses.contains(&address.0))
-    }
-
-    pub(crate) fn with_heap<T>(&self, pool: &PoolHeap, body: impl FnOnce(&mut Heap) -> T) -> T {
-        let mut heap = pool.heap.lock();
-        let result = body(&mut heap);
-        if !heap.damage.is_empty() {
-            self.damage.lock().append(&mut heap.damage);
-            self.has_damage.store(true, Ordering::Release);
-        }
-        result
-    }
-
-    pub(crate) fn take_damage(&self) -> Vec<Damage> {
-        if !self.has_damage.load(Ordering::Acquire) {
-            return Vec::new();
-        }
-        self.has_damage.store(false, Ordering::Release);
-        std::mem::take(&mut self.damage.lock())
-    }
-
-    /// A device's executor, started on first use.
-    pub(crate) fn executor(&self, device: usize) -> Result<&Executor, Failure> {
-        let seat = &self.seats[device];
-        let executor = seat.executor.get_or_init(|| {
-            let Options { profiles, cpus, isolation, .. } = &self.options;
-            let max_threads = profiles[device].max_threads;
-            let identity = Identity {
-                number: device,
-                device_count: profiles.len(),
-                // With one thread, a kernel's parallel regions would not be parallel.
-                default_threads: cpus.count().max(2).min(max_threads),
-                max_threads,
-                cpus: cpus.0,
-                arena: (self.arena.addresses().start, self.arena.addresses().end),
-            };
-            // SAFETY: the region is this seat's, and this runs once.
-            unsafe { Executor::start(Arc::clone(&self.arena), seat.control, identity, isolation) }
-        });
-        executor.as_ref().map_err(|error| Failure::Device(error.clone()))
-    }
-
-    /// Makes a device process map what was allocated, and seal what was freed, since last time.
-    pub(crate) fn sync_pages(&self, device: usize) -> Result<(), Failure> {
-        if !self.is_isolated() {
-            return Ok(());
-        }
-        let _syncing = self.seats[device].syncing.lock();
-        let mut changes = Vec::new();
-        for pool in self.pools(device) {
-            let process = if pool.kind == Pool::Device { 0 } else { device };
-            pool.heap.lock().take_changes(process, &mut changes);
-        }
-        if changes.is_empty() {
-            return Ok(());
-        }
-        // SAFETY: the heaps name only ranges of the arena.
-        unsafe {
-            self.executor(device)?
-                .turn()?
-                .send_all(&changes, |_, count| Command::ChangePages { count })
-        }
-    }
-
-    /// Shows a change of `device`'s `pool` to the kernels that are running already.
-    pub(crate) fn sync_running(&self, device: usize, pool: Pool) {
-        for (index, seat) in self.seats.iter().enumerate() {
-            if (index == device || pool != Pool::Device)
-                && seat.running_kernels.load(Ordering::SeqCst) > 0
-            {
-                // A dead device is reported by the launch that is waiting for it.
-                let _ = self.sync_pages(index);
+    /// Lets a call whose arguments are sound go ahead, or fails it as injected.
+    pub(crate) fn admit(&self, device: usize, call: Call) -> Result<()> {
+        self.require_running(device)?;
+        match self.injector.strike(device, call) {
+            None => Ok(()),
+            Some(Failure::OutOfMemory) => Err(Error::OutOfMemory),
+            Some(Failure::FailedCopy) => Err(Error::CopyFailed),
+            Some(Failure::LostDevice) => {
+                self.stop(device, Error::Lost);
+                Err(Error::Lost)
             }
         }
+    }
+
+    /// Allocates for `device`, and grants `agents` access.
+    pub(crate) fn allocate(
+        &self,
+        device: usize,
+        pool: PoolKind,
+        size: usize,
+        origin: usize,
+        agents: Agents,
+    ) -> Result<DeviceAddr> {
+        if size == 0 {
+            return Err(Error::InvalidArgument("the size is 0"));
+        }
+        self.admit(device, Call::Allocation)?;
+        let space = &self.memory.space;
+        let start = space.allocate(Home::of(pool, device), Some(pool), size, origin)?;
+        if agents != Agents::NONE {
+            space.grant(start, agents).inspect_err(|_| _ = space.free(start))?;
+        }
+        Ok(start)
+    }
+
+    /// Queues work, or a barrier, and runs nothing.
+    pub(crate) fn submit(
+        &self,
+        device: usize,
+        work: Option<Work>,
+        conditions: Conditions,
+        completion: Option<Signal>,
+    ) -> OpId {
+        self.submit_job(device, work.map(Job::new), conditions, completion)
+    }
+
+    pub(crate) fn submit_job(
+        &self,
+        device: usize,
+        work: Option<Job>,
+        conditions: Conditions,
+        completion: Option<Signal>,
+    ) -> OpId {
+        let kind = work.as_ref().map_or(OperationKind::Barrier, Job::kind);
+        self.scheduler.submit(Submission { device, kind, work, conditions, completion })
+    }
+
+    /// Waits for operations. An error that has stopped `device` explains more than any other.
+    pub(crate) fn wait(&self, device: usize, ops: &[OpId]) -> Result<()> {
+        let waited = self.scheduler.wait(ops, self);
+        self.require_running(device).and(waited)
+    }
+}
+
+impl Hold {
+    /// Lets the operation land when the schedule says.
+    pub fn release(self) {}
+
+    /// Releases the operation and waits for it, with all that it is ordered after.
+    pub fn land(self) -> Result<()> {
+        let platform = &*self.platform;
+        let held = platform.scheduler.release(self.number);
+        let (id, device) =
+            held.ok_or(Error::InvalidArgument("no work was queued under the hold"))?;
+        platform.wait(device, &[id])
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.platform.scheduler.release(self.number);
+        self.platform.scheduler.pass(&*self.platform);
     }
 }

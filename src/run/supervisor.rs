@@ -11,47 +11,84 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpid, set_child_subreaper, set_parent_process_death_signal, wait,
 };
 
-/// These go to the program. We outlive them, to write the report.
-const PASSED_ON: [i32; 6] =
-    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
+/// These, and the two user signals, go to the program. We outlive them, to write the report.
+const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 const TICK: Duration = Duration::from_millis(100);
 /// A device exits as soon as its host has. One that stays serves a process that is still running.
 const DEVICE_GRACE: Duration = Duration::from_secs(2);
 
-/// Runs `command`. Calls `tick` now and then, and once more after the end.
-pub fn supervise(mut command: Command, mut tick: impl FnMut() -> Result<()>) -> Result<ExitStatus> {
-    // Device processes are orphans by design, and a container may have no init to reap them.
-    set_child_subreaper(Some(getpid()))?;
-    let awaited = signal_set(&[&PASSED_ON[..], &[libc::SIGCHLD]].concat());
-    let mut original = signal_set(&[]);
-    // SAFETY: the sets are initialized, and the closure makes only system calls.
-    unsafe {
-        // If it was inherited as ignored, the program's status would be thrown away.
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut original);
-        command.pre_exec(move || {
-            libc::sigprocmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
-            Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
-        });
-    }
-    let child = command
-        .spawn()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let program = Pid::from_child(&child);
+/// Runs programs, one after the other. Make it before any thread, which must inherit its mask.
+pub struct Supervisor {
+    awaited: libc::sigset_t,
+    original: libc::sigset_t,
+    interruption: Option<i32>,
+}
 
-    let status = loop {
-        if let Some(signal) = next_signal(&awaited, TICK).filter(|signal| is_for(program, signal)) {
-            // SAFETY: the program has not been reaped, so the id is still its own.
-            unsafe { libc::kill(program.as_raw_nonzero().get(), signal.si_signo) };
+impl Supervisor {
+    pub fn new() -> Result<Self> {
+        // Device processes are orphans by design, and a container may have no init to reap them.
+        set_child_subreaper(Some(getpid()))?;
+        let awaited =
+            signal_set(&[&ENDING[..], &[libc::SIGUSR1, libc::SIGUSR2, libc::SIGCHLD]].concat());
+        let mut original = signal_set(&[]);
+        // SAFETY: the sets are initialized.
+        unsafe {
+            // If it was inherited as ignored, the program's status would be thrown away.
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut original);
         }
-        if let Some(status) = reap(program) {
-            break status;
+        Ok(Self { awaited, original, interruption: None })
+    }
+
+    /// The signal by which somebody has asked us to end.
+    pub fn interruption(&self) -> Option<i32> {
+        self.interruption
+    }
+
+    /// Runs `command`. Calls `tick` now and then, and once more after the end.
+    pub fn run(
+        &mut self,
+        mut command: Command,
+        mut tick: impl FnMut() -> Result<()>,
+    ) -> Result<ExitStatus> {
+        let original = self.original;
+        // SAFETY: the closure makes only system calls.
+        unsafe {
+            command.pre_exec(move || {
+                libc::sigprocmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
+                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+            });
         }
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let program = Pid::from_child(&child);
+        // It may hold the reading end of the program's input.
+        drop(command);
+
+        let status = loop {
+            if let Some(signal) = self.next_signal(TICK).filter(|signal| is_for(program, signal)) {
+                // SAFETY: the program has not been reaped, so the id is still its own.
+                unsafe { libc::kill(program.as_raw_nonzero().get(), signal.si_signo) };
+            }
+            if let Some(status) = reap(program) {
+                break status;
+            }
+            tick()?;
+        };
+        await_devices();
+        while self.next_signal(Duration::ZERO).is_some() {}
         tick()?;
-    };
-    await_devices();
-    tick()?;
-    Ok(status)
+        Ok(status)
+    }
+
+    fn next_signal(&mut self, timeout: Duration) -> Option<libc::siginfo_t> {
+        let signal = next_signal(&self.awaited, timeout)?;
+        if ENDING.contains(&signal.si_signo) {
+            self.interruption = Some(signal.si_signo);
+        }
+        Some(signal)
+    }
 }
 
 fn await_devices() {

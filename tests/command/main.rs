@@ -5,28 +5,33 @@ mod environment;
 mod libraries;
 mod no_false_pass;
 mod options;
+mod profiles;
+mod seeds;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use support::{Clang, Run, Scratch};
 
 const SCENARIOS_SOURCE: &str = "tests/fixtures/scenarios.c";
 
-/// Built once, into a folder that outlives the tests.
-static SCENARIOS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scenarios");
+static SCENARIOS: LazyLock<String> =
+    LazyLock::new(|| build_once("scenarios", Clang::V22.command().arg(SCENARIOS_SOURCE)));
+
+/// Builds a program that several tests share, into a folder that outlives them.
+fn build_once(name: &str, compiler: &mut Command) -> String {
+    let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let (scratch, partial) = (Scratch::new(), built.with_extension(std::process::id().to_string()));
-    std::fs::copy(scratch.build(Clang::V22.command().arg(SCENARIOS_SOURCE), "scenarios"), &partial)
-        .unwrap();
+    std::fs::copy(scratch.build(compiler, name), &partial).unwrap();
     std::fs::rename(partial, &built).unwrap();
-    built
-});
+    built.to_str().unwrap().into()
+}
 
 fn scenarios() -> &'static str {
-    SCENARIOS.to_str().unwrap()
+    &SCENARIOS
 }
 
 fn scenario(name: &str) -> Run {

@@ -18,7 +18,11 @@ fn count_and_device_set_the_number_of_devices() {
 #[test]
 fn bad_options_exit_2_and_name_the_cause() {
     for (options, cause) in [
-        (["--device", "cuda:0"], "it has sim:cuda"),
+        (["--device", "cuda:0"], "sim:cuda, sim:cuda-hmm, sim:hsa, sim:hsa-apu"),
+        (["--device", "sim:missing.toml"], "missing.toml: cannot read it"),
+        (["--seeds", "0"], "0 is not in 1.."),
+        (["--inject", "oom=1"], "out-of-memory, failed-copy, lost-device"),
+        (["--inject", "lost-device=1@2"], "the last device is number 1"),
         (["--count", "0"], "1 to 32 devices"),
         (["--count", "33"], "1 to 32 devices"),
         (["--report", "no/such/folder.json"], "cannot write the report no/such/folder.json"),

@@ -93,7 +93,7 @@ impl Scratch {
         command.current_dir(root()).args(["run", "--report"]).arg(self.path("report.json"));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("NO_COLOR", "1");
         for (name, _) in std::env::vars_os() {
-            if ["OMP_", "KMP_", "LIBOMP"]
+            if ["OMP_", "KMP_", "LIBOMP", "HSA_"]
                 .iter()
                 .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {

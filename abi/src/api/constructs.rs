@@ -1,7 +1,7 @@
 //! What the compiler calls for `target` and the data constructs.
 //!
-//! For `nowait` it calls these from a task that libomp has deferred and ordered already, so they
-//! finish their work before they return, like the others.
+//! For `nowait` it calls these from a task that libomp has deferred and ordered already, and that
+//! the `nowait` module may have held back. So they finish their work before they return, like the others.
 
 use std::ffi::{c_char, c_int};
 

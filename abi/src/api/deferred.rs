@@ -8,6 +8,7 @@ use offsim_runtime::TaskingCall;
 use super::{Routine, tasking};
 use crate::decode::slice;
 use crate::libomp::{self, Dependence, Task};
+use crate::nowait::calls as nowait;
 
 type Work = Box<dyn FnOnce()>;
 
@@ -40,7 +41,7 @@ pub(super) unsafe fn defer(routine: Routine, depend: DependObjects, work: Work) 
         }
         tasking::announce(TaskingCall::CreateTargetTask, || routine.site);
         let thread = libomp::__kmpc_global_thread_num(null());
-        let task = libomp::__kmpc_omp_target_task_alloc(
+        let task = nowait::allocate_target_task(
             null(),
             thread,
             0,
@@ -51,7 +52,7 @@ pub(super) unsafe fn defer(routine: Routine, depend: DependObjects, work: Work) 
         );
         (*task).shared.cast::<Work>().write(work);
         tasking::announce(TaskingCall::SubmitWithDependences, || routine.site);
-        libomp::__kmpc_omp_task_with_deps(
+        nowait::submit_with_dependences(
             null(),
             thread,
             task,

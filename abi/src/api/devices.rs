@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::OnceLock;
 
 use offsim_process::stdio::Stream;
-use offsim_runtime::{Location, MemoryModel};
+use offsim_runtime::Location;
 
 use super::Routine;
 use crate::call::{Call, export};
@@ -79,13 +79,14 @@ extern "C" fn dump_tables(call: Call) {
 }
 
 /// libomp crashes after a hard pause if another of its root threads is alive, as those that run
-/// kernels under unified shared memory are. A soft pause keeps every promise of a hard one.
+/// kernels with unified memory are. A soft pause keeps every promise of a hard one.
 fn survivable(kind: c_int) -> c_int {
     const SOFT: c_int = 1;
     const HARD: c_int = 2;
-    let is_unified = offload::existing()
-        .is_some_and(|offload| offload.runtime.memory_model() == MemoryModel::Unified);
-    if kind == HARD && is_unified { SOFT } else { kind }
+    let shares_process = offload::existing().is_some_and(|offload| {
+        offload.runtime.devices().any(|(_, device)| device.info().reaches_pageable_memory)
+    });
+    if kind == HARD && shares_process { SOFT } else { kind }
 }
 
 extern "C" fn pause(_: Call, kind: c_int, device: c_int) -> c_int {

@@ -11,9 +11,9 @@ use offsim_runtime::{DeviceId, Error, Site, TaskingCall};
 
 use super::tasking;
 use crate::call::{Call, export};
-use crate::libomp::{self, Dependence, Ident};
+use crate::libomp::{Dependence, Ident};
 use crate::offload::{self, Offload};
-use crate::{numbering, sites};
+use crate::{nowait, numbering, sites};
 
 export! {
     __tgt_interop_init => init;
@@ -84,7 +84,7 @@ unsafe fn wait_for(
         let site = sites::of_directive(call, ident);
         if count > 0 {
             tasking::announce(TaskingCall::WaitForDependences, || site);
-            libomp::__kmpc_omp_taskwait_deps_51(
+            nowait::calls::taskwait_for_dependences(
                 ident,
                 thread,
                 count,

@@ -18,7 +18,7 @@ use offsim_runtime::{DeviceId, Error, Location, Result, Runtime, Site};
 
 use crate::call::Call;
 use crate::numbering::{self, Policy};
-use crate::offload::{self, Offload};
+use crate::offload::{self, Offload, Timing};
 use crate::{session, sites};
 
 /// A call of an OpenMP routine. Its methods give `None` when the routine is to fail.
@@ -26,11 +26,12 @@ use crate::{session, sites};
 struct Routine {
     offload: &'static Offload,
     site: &'static Site,
+    timing: Timing,
 }
 
 impl Routine {
     fn new(call: Call) -> Self {
-        Self { offload: offload::get(call), site: sites::of_call(call) }
+        Self { offload: offload::get(call), site: sites::of_call(call), timing: Timing::InTheCall }
     }
 
     fn location(self, number: c_int) -> Option<Location> {
@@ -56,7 +57,7 @@ impl Routine {
     }
 
     fn run<T>(self, work: impl FnOnce(&Runtime) -> Result<T>) -> Option<T> {
-        self.offload.routine(self.site, work)
+        self.offload.routine(self.site, self.timing, work)
     }
 }
 

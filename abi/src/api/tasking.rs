@@ -1,7 +1,7 @@
 //! Sits in front of libomp's task and wait entry points, and puts them in the event stream.
 //!
 //! Each ends in a jump to libomp's own function, so that libomp, and an OMPT tool, still see the
-//! program as the caller.
+//! program as the caller. Only while `nowait` work is being scheduled does it jump to a stand-in.
 
 use std::ffi::c_void;
 
@@ -11,12 +11,15 @@ use offsim_runtime::{Event, Observer, Site, TaskingCall};
 use crate::call::Call;
 use crate::info::{self, Topic};
 use crate::libomp::Ident;
+use crate::nowait::{self, calls};
 use crate::{offload, sites};
 
 pub struct Interposed {
     name: &'static str,
     meaning: TaskingCall,
     real: Symbol,
+    /// Has the same signature, and calls the real one.
+    stand_in: fn() -> Option<*mut c_void>,
 }
 
 /// Emits the event, if anything is listening.
@@ -39,11 +42,11 @@ unsafe extern "C" fn before(
     announce(entry.meaning, || unsafe {
         sites::of_directive(Call::new(return_address, &entry.name), ident)
     });
-    entry.real.get()
+    nowait::is_scheduled().then(entry.stand_in).flatten().unwrap_or_else(|| entry.real.get())
 }
 
 macro_rules! interpose {
-    ($($name:ident => $meaning:ident,)*) => {
+    ($($name:ident => $meaning:ident $(by $stand_in:ident)?,)*) => {
         #[allow(non_upper_case_globals)]
         mod entries {
             use super::*;
@@ -51,6 +54,7 @@ macro_rules! interpose {
                 name: stringify!($name),
                 meaning: TaskingCall::$meaning,
                 real: Symbol::new(c_name(concat!(stringify!($name), "\0"))),
+                stand_in: || None$(.or(Some(calls::$stand_in as *mut c_void)))?,
             };)*
         }
 
@@ -89,16 +93,17 @@ macro_rules! interpose {
 
 interpose! {
     __kmpc_omp_task_alloc => CreateTask,
-    __kmpc_omp_target_task_alloc => CreateTargetTask,
-    __kmpc_omp_task => Submit,
-    __kmpc_omp_task_with_deps => SubmitWithDependences,
+    __kmpc_omp_target_task_alloc => CreateTargetTask by allocate_target_task,
+    __kmpc_omp_task => Submit by submit,
+    __kmpc_omp_task_with_deps => SubmitWithDependences by submit_with_dependences,
     __kmpc_omp_task_begin_if0 => BeginUndeferred,
     __kmpc_omp_task_complete_if0 => EndUndeferred,
-    __kmpc_omp_taskwait => Taskwait,
-    __kmpc_omp_wait_deps => WaitForDependences,
-    __kmpc_omp_taskwait_deps_51 => WaitForDependences,
-    __kmpc_taskgroup => BeginTaskgroup,
-    __kmpc_end_taskgroup => EndTaskgroup,
-    __kmpc_barrier => Barrier,
-    __kmpc_fork_call => Fork,
+    __kmpc_omp_taskwait => Taskwait by taskwait,
+    __kmpc_omp_wait_deps => WaitForDependences by wait_for_dependences,
+    __kmpc_omp_taskwait_deps_51 => WaitForDependences by taskwait_for_dependences,
+    __kmpc_taskgroup => BeginTaskgroup by begin_taskgroup,
+    __kmpc_end_taskgroup => EndTaskgroup by end_taskgroup,
+    __kmpc_barrier => Barrier by barrier,
+    __kmpc_cancel_barrier => Barrier by cancellable_barrier,
+    __kmpc_fork_call => Fork by fork,
 }

@@ -10,6 +10,7 @@ use super::{Routine, status};
 use crate::call::{Call, export};
 use crate::decode::slice;
 use crate::libomp::Dependence;
+use crate::offload::Timing;
 
 export! {
     omp_target_memcpy => copy;
@@ -138,7 +139,7 @@ impl Transfer {
             defer(
                 routine,
                 DependObjects { count, objects },
-                Box::new(move || _ = self.perform(routine)),
+                Box::new(move || _ = self.perform(Routine { timing: Timing::Deferred, ..routine })),
             )
         }
     }

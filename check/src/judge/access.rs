@@ -76,7 +76,9 @@ pub fn judge(atlas: &Atlas<'_>, attempt: Attempt<'_>) -> Finding {
     let is_live = !matches!(whereabouts, Whereabouts::Freed(_) | Whereabouts::FreedLongAgo(..));
     match (attempt.location, whereabouts.exclusive_owner()) {
         (Location::Host, Some(owner)) => return foreign(&attempt, owner, &whereabouts),
-        (Location::Device(device), Some(owner)) if device != owner && is_live => {
+        (Location::Device(device), Some(owner))
+            if device != owner && is_live && !atlas.is_lent(&whereabouts, device) =>
+        {
             return foreign(&attempt, owner, &whereabouts);
         }
         _ => {}
@@ -206,7 +208,10 @@ fn outside_devices(atlas: &Atlas<'_>, attempt: &Attempt<'_>, whereabouts: &Where
 /// Judges a write that a canary or poison gave away after the fact.
 pub fn judge_damage(atlas: &Atlas<'_>, damage: Damage, site: &'static Site) -> Finding {
     // The block may start some padding after its allocation.
-    let is_victim = |block: &Block| block.span.start() - damage.allocation < 256;
+    let is_victim = |block: &Block| {
+        let alignment = atlas.runtime.device(block.device).map_or(0, |it| it.info().alignment);
+        block.span.start() - damage.allocation < alignment
+    };
     let live = atlas.nearest_block(damage.allocation, is_victim);
     let live =
         live.filter(|_| damage.kind == DamageKind::Overrun && damage.noticed != Noticed::WhenFreed);

@@ -75,6 +75,7 @@ impl Checker {
     pub fn judge(&self, error: &Error, scene: Scene<'_>) -> Judgement {
         let here = || Trace::here(scene.site);
         let atlas = self.atlas(scene.runtime, &[]);
+        let refused = || Judgement::Refused(refusal(error, scene.site));
         match error {
             Error::Map(device, error) => Judgement::Bug(mapping::judge(error, *device, here())),
             &Error::BadRange { pointer, len, access } => Judgement::Bug(access::judge(
@@ -115,11 +116,22 @@ impl Checker {
                      and unmap what is no longer needed",
                 ),
             ),
+            Error::Device(device, failure @ (DeviceError::CopyFailed | DeviceError::Lost)) => {
+                let message =
+                    format!("{} cannot go on with {device}: {failure}", Actor::at(scene.site));
+                Judgement::Bug(Finding::new(Kind::DeviceFailure, message, here()).detail(
+                    "constructs and deferred routines have no result by which to fail, \
+                     so this ends the program",
+                ))
+            }
+            Error::Device(_, DeviceError::Unsupported(_))
+                if matches!(Actor::at(scene.site), Actor::Routine(_)) =>
+            {
+                refused()
+            }
             Error::InvalidArgument(_)
             | Error::NoSuchDevice(_)
-            | Error::Device(_, DeviceError::InvalidArgument(_)) => Judgement::Refused(
-                Message::new(format!("`{}` failed: {error}", scene.site.entry_point)).at(here()),
-            ),
+            | Error::Device(_, DeviceError::InvalidArgument(_)) => refused(),
             Error::NoImage(_) => {
                 Judgement::Failure(Message::new(error.to_string()).at(here()).help(how_to_build()))
             }
@@ -159,6 +171,11 @@ impl Checker {
     }
 }
 
+/// Says why a routine returns its failure value.
+pub fn refusal(error: &Error, site: &'static Site) -> Message {
+    Message::new(format!("`{}` failed: {error}", site.entry_point)).at(Trace::here(site))
+}
+
 fn kernel_fault(atlas: &Atlas<'_>, device: DeviceId, fault: &Fault, scene: Scene<'_>) -> Judgement {
     let place = Trace::of_fault(&fault.stack).or(Trace::of_site(scene.site));
     let actor = Actor::Kernel(device);
@@ -193,6 +210,9 @@ fn kernel_fault(atlas: &Atlas<'_>, device: DeviceId, fault: &Fault, scene: Scene
             .help("bound the recursion, and keep large arrays in mapped memory"),
         FaultCause::Exit(status) => {
             return ended(format!("called exit({status})"), Ending::Exit(status));
+        }
+        FaultCause::Assertion => {
+            return ended("failed an assertion".into(), Ending::Signal(libc::SIGABRT));
         }
         FaultCause::Signal(signal) => return ended(signal_deed(signal), Ending::Signal(signal)),
     };

@@ -97,6 +97,15 @@ impl Atlas<'_> {
         nearest
     }
 
+    /// Whether `device` has peer access to the block in or beside which an address lies.
+    pub fn is_lent(&self, whereabouts: &Whereabouts, device: DeviceId) -> bool {
+        let (Whereabouts::Inside(block) | Whereabouts::Beside(block)) = whereabouts else {
+            return false;
+        };
+        let answer = self.runtime.device(device).map(|it| it.query_pointer(block.span.start()));
+        matches!(answer, Ok(PointerInfo::Peer(_)))
+    }
+
     pub fn newest_grave(&self, wanted: impl Fn(&Block) -> bool) -> Option<Grave> {
         self.graveyard.lock().graves.iter().rev().find(|grave| wanted(&grave.block)).copied()
     }

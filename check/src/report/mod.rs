@@ -4,6 +4,7 @@ mod symbols;
 mod tail_calls;
 mod text;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -32,14 +33,26 @@ pub struct Report {
     pub version: u32,
     /// The devices that the run offered. A simulated one says so.
     pub devices: Vec<String>,
-    /// The seed of the simulator's choices.
+    /// The seed of the simulator's choices. Of several, the one to repeat.
     pub seed: u64,
+    /// How the program ended under each seed that was tried.
+    #[serde(default)]
+    pub seeds: Vec<SeedOutcome>,
     /// In the order they were found.
     pub findings: Vec<Finding<Place>>,
     /// What is worth knowing, but no bug in the use of memory.
     pub notices: Vec<Message<Place>>,
     /// Why offsim could not do its job. If there is one, an empty `findings` proves nothing.
     pub failures: Vec<Message<Place>>,
+}
+
+/// One run of the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeedOutcome {
+    /// Its seed.
+    pub seed: u64,
+    /// What `offsim run` exits with under that seed alone.
+    pub status: u8,
 }
 
 impl Report {
@@ -49,6 +62,7 @@ impl Report {
             version: 1,
             devices,
             seed,
+            seeds: Vec::new(),
             findings: Vec::new(),
             notices: Vec::new(),
             failures: Vec::new(),
@@ -66,46 +80,47 @@ pub struct Reporter {
     /// The report so far.
     pub report: Report,
     symbolizer: Symbolizer,
+    /// Each text so far, with the number of the run that first had it.
+    told: HashMap<String, usize>,
 }
 
 impl Reporter {
     /// For the session in `folder`.
     pub fn new(report: Report, folder: &Path) -> Self {
-        Self { report, symbolizer: Symbolizer::new(folder) }
+        Self { report, symbolizer: Symbolizer::new(folder), told: HashMap::new() }
     }
 
-    /// Adds a record, and gives its text, with terminal colours.
+    /// Adds a record, and gives its text, with terminal colours. One that an earlier seed has had
+    /// too is left out.
     pub fn add(&mut self, record: Record) -> Option<String> {
+        let Self { report, symbolizer, told } = self;
+        let run = report.seeds.len();
+        let mut if_new =
+            |text: String| (*told.entry(text.clone()).or_insert(run) == run).then_some(text);
         let mut resolve = |Message { message, place, help }| Message {
             message,
-            place: self.symbolizer.resolve(&place),
+            place: symbolizer.resolve(&place),
             help,
         };
         match record {
             Record::Attached(_) => None,
             Record::Notice(notice) => {
-                Some(text::notice(self.report.notices.push_mut(resolve(notice))))
+                let notice = resolve(notice);
+                if_new(text::notice(&notice)).inspect(|_| report.notices.push(notice))
             }
             Record::Failure(failure) => {
-                Some(text::failure(self.report.failures.push_mut(resolve(failure))))
+                Some(text::failure(report.failures.push_mut(resolve(failure))))
             }
             Record::Finding(Finding { kind, severity, message, place, variable, notes, help }) => {
-                let place = self.symbolizer.resolve(&place);
+                let place = symbolizer.resolve(&place);
                 let notes = notes.into_iter().map(|Note { role, message, place }| Note {
                     role,
                     message,
-                    place: self.symbolizer.resolve(&place),
+                    place: symbolizer.resolve(&place),
                 });
-                let finding = Finding {
-                    kind,
-                    severity,
-                    message,
-                    place,
-                    variable,
-                    notes: notes.collect(),
-                    help,
-                };
-                Some(text::finding(self.report.findings.push_mut(finding)))
+                let notes = notes.collect();
+                let finding = Finding { kind, severity, message, place, variable, notes, help };
+                if_new(text::finding(&finding)).inspect(|_| report.findings.push(finding))
             }
         }
     }

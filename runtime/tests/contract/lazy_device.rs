@@ -59,7 +59,8 @@ fn unsupported<T>() -> Result<T> {
     Err(DeviceError::Unsupported("this, on the lazy device,".into()))
 }
 
-impl Device for LazyDevice {
+// SAFETY: its blocks are boxes of its own, and a synchronization drains the stream.
+unsafe impl Device for LazyDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }

@@ -12,7 +12,7 @@ use offsim_process::stdio::Stream;
 use offsim_runtime::device::{DeviceError, FaultCause};
 use parking_lot::{Condvar, Mutex};
 
-use crate::Isolation;
+use crate::DeviceProgram;
 use crate::kernel;
 use crate::memory::{Arena, Region};
 use crate::protocol::{
@@ -93,13 +93,15 @@ pub struct Turn<'a> {
 }
 
 impl Executor {
+    /// Kernels run in a process of `program`, or else in this one.
+    ///
     /// # Safety
     /// `region` is an untouched part of `arena` with room for a `Control`, used by nothing else.
     pub unsafe fn start(
         arena: Arc<Arena>,
         region: Region,
         identity: Identity,
-        isolation: &Isolation,
+        program: Option<&DeviceProgram>,
     ) -> Result<Self, DeviceError> {
         // SAFETY: zeroes are a valid `Control`, and no other thread or process knows it yet.
         let control = unsafe {
@@ -120,11 +122,11 @@ impl Executor {
             lane_freed: Condvar::new(),
             reader: Mutex::new(false),
         };
-        match isolation {
-            Isolation::None => kernel::catch_in_host_process(),
-            Isolation::Process(program) => {
+        match program {
+            None => kernel::catch_in_host_process(),
+            Some(program) => {
                 let failed = |why: String| {
-                    DeviceError::Lost(format!(
+                    DeviceError::Backend(format!(
                         "cannot start {}: {why}",
                         program.executable.display()
                     ))
@@ -169,7 +171,9 @@ impl Executor {
             // SAFETY: `drop` retires the lane, or else keeps the arena for ever.
             let thread = unsafe { kernel::start_lane(self.control, index) };
             let lost = |error| {
-                Failure::Device(DeviceError::Lost(format!("cannot start a device thread: {error}")))
+                Failure::Device(DeviceError::Backend(format!(
+                    "cannot start a device thread: {error}"
+                )))
             };
             lanes.threads.push(thread.map_err(lost)?);
         }
@@ -213,7 +217,7 @@ impl Executor {
         if !death.is_published() {
             let why = "the device process was killed; if nobody did that, \
              the machine may be out of memory";
-            return Failure::Device(DeviceError::Lost(why.into()));
+            return Failure::Device(DeviceError::Backend(why.into()));
         }
         // SAFETY: the record is complete once it is published, and never changes.
         unsafe {

@@ -1,7 +1,7 @@
 //! The side that kernels run on: a device process or, under unified shared memory, threads of
 //! the host's own.
 
-mod call;
+mod constants;
 mod faults;
 pub mod loader;
 pub mod process;

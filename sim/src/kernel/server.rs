@@ -9,7 +9,9 @@ use std::path::Path;
 use offsim_process::trap::with_signals_blocked;
 use rustix::mm::MapFlags;
 
-use super::{call, faults, loader, teams};
+use offsim_process::call;
+
+use super::{faults, loader, teams};
 use crate::memory::{PageChange, map_file, seal};
 use crate::protocol::{Command, Control, Lane, Outcome, PAYLOAD, descriptor};
 

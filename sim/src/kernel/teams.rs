@@ -10,7 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use offsim_runtime::device::Grid;
 
-use super::call::{Variadic, call, constant_function, variadic};
+use offsim_process::call::{Variadic, call};
+use offsim_process::variadic;
+
+use super::constants::constant_function;
 use super::faults::{self, Assignment};
 use crate::protocol::Identity;
 

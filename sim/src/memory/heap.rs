@@ -9,15 +9,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offsim_process::memory::PAGE;
-use offsim_runtime::device::{Damage, DamageKind, DeviceError, Noticed};
+use offsim_runtime::device::{Damage, Noticed};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 use rustc_hash::FxHashMap;
 
-use super::arena::{Region, map_alias, seal};
+use super::arena::Region;
 use super::backing::Backing;
+use super::extent::{Backlog, Content, Extent, MAX_POISON, PageChange};
 use super::next_fit::NextFit;
-use super::poison::{self, Bytes};
+use super::poison;
 use super::slab::{self, FreeSlots};
+use crate::agent::Agents;
+use crate::{Error, Result};
 
 /// Smaller blocks are guarded only within the two budgets below, as a guard costs microseconds.
 pub const LARGE: usize = PAGE;
@@ -31,19 +34,10 @@ pub const SMALL_GUARDS_PER_ORIGIN: usize = 64;
 const LIVE_GUARDS: [(usize, usize); 2] = [(64 << 10, 20_000), (1 << 20, 25_000)];
 const MIN_GAP: usize = 256 << 10;
 const MAX_GAP: usize = 64 << 20;
-/// Only the start of a larger block is poisoned, so that an untouched giant stays cheap.
-const MAX_POISON: usize = 256 << 20;
 
 /// The live guarded blocks of all heaps that one process may have to map.
 #[derive(Clone, Default)]
 pub struct GuardBudget(pub(super) Arc<AtomicUsize>);
-
-/// Which processes have a heap's blocks at their addresses.
-#[derive(Clone, Copy)]
-pub struct Reach {
-    pub host: bool,
-    pub device_processes: usize,
-}
 
 /// What a copy or fill does with a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,37 +45,6 @@ pub enum Intent {
     /// It reads the range, or writes only parts of it.
     Keep,
     Overwrite,
-}
-
-/// What a device process must do to its address space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
-pub enum PageChange {
-    Map { address: usize, len: usize, file_offset: usize, touched: bool },
-    Seal { address: usize, len: usize },
-}
-
-/// The changes that one device process has not made yet.
-#[derive(Clone, Default)]
-struct Backlog {
-    seals: Vec<PageChange>,
-    /// The addresses of extents.
-    maps: std::collections::BTreeSet<usize>,
-}
-
-/// Mapped pages with a gap on either side.
-struct Extent {
-    address: usize,
-    len: usize,
-    view: usize,
-    content: Content,
-}
-
-enum Content {
-    /// Poisoning waits for the first use, as an upload often replaces every byte.
-    Guarded { block: DeviceSpan, needs_poison: bool },
-    /// The size of the block in each slot that was ever used; 0 once it is freed.
-    Slab { slot: usize, sizes: Vec<usize> },
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +59,8 @@ pub struct Heap {
     alignment: usize,
     fresh: u8,
     guarded_side: Side,
-    reach: Reach,
+    /// Those of every extent.
+    viewers: Agents,
     used: usize,
     addresses: NextFit,
     backing: Backing,
@@ -105,72 +69,14 @@ pub struct Heap {
     live_guards: GuardBudget,
     small_guards: usize,
     guards_by_origin: FxHashMap<usize, usize>,
-    backlogs: Vec<Backlog>,
+    /// By device.
+    backlogs: FxHashMap<usize, Backlog>,
     /// What the checks have found and nobody has taken yet.
     pub damage: Vec<Damage>,
 }
 
 fn gap(len: usize) -> usize {
     (len / 2).clamp(MIN_GAP, MAX_GAP).next_multiple_of(PAGE)
-}
-
-impl Extent {
-    fn span(&self) -> DeviceSpan {
-        DeviceAddr(self.address).span(self.len)
-    }
-
-    fn view_of(&self, address: DeviceAddr) -> usize {
-        self.view + (address.0 - self.address)
-    }
-
-    fn bytes(&self, from: DeviceAddr, to: DeviceAddr) -> Bytes {
-        let span = DeviceSpan::between(from, to);
-        assert!(self.span().covers(span));
-        // SAFETY: the range is in this extent, whose pages lie in the view of a live arena.
-        unsafe { Bytes::new(self.view_of(from), span.len()) }
-    }
-
-    /// The block whose pages or slot hold `address`, empty if freed, and those pages or that slot.
-    fn cell_at(&self, address: DeviceAddr) -> Option<(DeviceSpan, DeviceSpan)> {
-        match &self.content {
-            Content::Guarded { block, .. } => Some((*block, self.span())),
-            Content::Slab { slot, sizes } => {
-                let index = (address.0 - self.address) / slot;
-                let start = DeviceAddr(self.address + index * slot);
-                Some((start.span(*sizes.get(index)?), start.span(*slot)))
-            }
-        }
-    }
-
-    fn set_slot(&mut self, address: DeviceAddr, size: usize) {
-        if let Content::Slab { slot, sizes } = &mut self.content {
-            let index = (address.0 - self.address) / *slot;
-            sizes.resize(sizes.len().max(index + 1), 0);
-            sizes[index] = size;
-        }
-    }
-
-    /// Poisons a fresh guarded block, but for the part that is about to be overwritten.
-    fn poison_around(&mut self, spared: DeviceSpan, fresh: u8) {
-        if let Content::Guarded { block, needs_poison } = &mut self.content
-            && std::mem::take(needs_poison)
-        {
-            let block = block.start().span(block.len().min(MAX_POISON));
-            self.bytes(block.start(), spared.start().min(block.end())).fill(fresh);
-            self.bytes(spared.end().max(block.start()), block.end()).fill(fresh);
-        }
-    }
-
-    /// Checks, and mends, the bytes of `cell` that are not `block`'s.
-    fn check(&self, block: DeviceSpan, cell: DeviceSpan, noticed: Noticed) -> Option<Damage> {
-        let (kind, expected) = match block.is_empty() {
-            true => (DamageKind::AfterFree, poison::FREED),
-            false => (DamageKind::Overrun, poison::CANARY),
-        };
-        let mend = |from, to| self.bytes(from, to).mend(expected).map(|offset| from + offset);
-        let address = mend(block.end(), cell.end()).or(mend(cell.start(), block.start()))?;
-        Some(Damage { address, allocation: block.start(), kind, noticed })
-    }
 }
 
 impl Heap {
@@ -181,7 +87,7 @@ impl Heap {
         capacity: usize,
         alignment: usize,
         seed: u64,
-        reach: Reach,
+        viewers: Agents,
         live_guards: GuardBudget,
     ) -> Self {
         Self {
@@ -190,7 +96,7 @@ impl Heap {
             alignment,
             fresh: poison::fresh(seed),
             guarded_side: if seed.is_multiple_of(2) { Side::End } else { Side::Start },
-            reach,
+            viewers,
             used: 0,
             addresses: NextFit::new(region.address..region.address + region.len),
             backing: Backing::new(region),
@@ -199,34 +105,35 @@ impl Heap {
             live_guards,
             small_guards: 0,
             guards_by_origin: FxHashMap::default(),
-            backlogs: vec![Backlog::default(); reach.device_processes],
+            backlogs: FxHashMap::default(),
             damage: Vec::new(),
         }
     }
 
-    pub fn allocate(&mut self, size: usize, origin: usize) -> Result<DeviceAddr, DeviceError> {
+    pub fn allocate(&mut self, size: usize, origin: usize) -> Result<DeviceAddr> {
         if size == 0 {
-            return Err(DeviceError::InvalidArgument("the size is 0"));
+            return Err(Error::InvalidArgument("the size is 0"));
         }
-        if size > self.capacity - self.used {
-            return Err(DeviceError::OutOfMemory);
+        let charge = size.checked_next_multiple_of(self.alignment).ok_or(Error::OutOfMemory)?;
+        if charge > self.capacity - self.used {
+            return Err(Error::OutOfMemory);
         }
         let address = match self.grants_guard(size, origin) {
             true => self.allocate_guarded(size),
             false => self.allocate_slot(size),
         };
-        address.inspect(|_| self.used += size).ok_or(DeviceError::OutOfMemory)
+        address.inspect(|_| self.used += charge).ok_or(Error::OutOfMemory)
     }
 
-    pub fn free(&mut self, address: DeviceAddr) -> Result<(), DeviceError> {
-        let unknown = DeviceError::InvalidArgument("no allocation starts at the address");
+    pub fn free(&mut self, address: DeviceAddr) -> Result<()> {
+        let unknown = Error::InvalidArgument("no allocation starts at the address");
         let Some(extent) = extent_at(&mut self.extents, address) else { return Err(unknown) };
         let cell = extent
             .cell_at(address)
             .filter(|(block, _)| block.start() == address && !block.is_empty());
         let (block, cell) = cell.ok_or(unknown)?;
         self.damage.extend(extent.check(block, cell, Noticed::WhenFreed));
-        self.used -= block.len();
+        self.used -= block.len().next_multiple_of(self.alignment);
         match extent.content {
             Content::Guarded { .. } => self.remove_guarded(cell.start().0),
             Content::Slab { slot, .. } => {
@@ -253,9 +160,25 @@ impl Heap {
         Some(extent.view_of(span.start()) as *mut u8)
     }
 
+    /// The bytes that can still be allocated.
+    pub fn room(&self) -> usize {
+        self.capacity - self.used
+    }
+
+    /// Maps the block at `address` in exactly these processes, beside those that have all blocks.
+    /// A slab stays wherever any of its blocks was ever wanted.
+    pub fn show(&mut self, address: DeviceAddr, viewers: Agents) -> Result<()> {
+        let Some(extent) = extent_at(&mut self.extents, address) else { return Ok(()) };
+        let kept = match extent.content {
+            Content::Guarded { .. } => self.viewers,
+            Content::Slab { .. } => extent.viewers,
+        };
+        extent.set_viewers(viewers | kept, self.fresh, &mut self.backlogs)
+    }
+
     /// Readies the heap for a kernel of one device process, which must make these changes first.
     pub fn take_changes(&mut self, process: usize, changes: &mut Vec<PageChange>) {
-        let backlog = &mut self.backlogs[process];
+        let Some(backlog) = self.backlogs.get_mut(&process) else { return };
         changes.append(&mut backlog.seals);
         while let Some(extent) =
             backlog.maps.pop_first().and_then(|address| self.extents.get_mut(&address))
@@ -312,9 +235,7 @@ impl Heap {
     }
 
     fn allocate_guarded(&mut self, size: usize) -> Option<DeviceAddr> {
-        let (padded, host_reaches, fresh) =
-            (size.next_multiple_of(self.alignment), self.reach.host, self.fresh);
-        let side = self.guarded_side;
+        let (padded, side) = (size.next_multiple_of(self.alignment), self.guarded_side);
         let block_in = |pages: DeviceSpan| match side {
             Side::Start => pages.start().span(size),
             Side::End => DeviceAddr(pages.end().0 - padded).span(size),
@@ -326,9 +247,6 @@ impl Heap {
         let (pages, block) = (extent.span(), block_in(extent.span()));
         extent.bytes(pages.start(), block.start()).fill(poison::CANARY);
         extent.bytes(block.end(), pages.end()).fill(poison::CANARY);
-        if host_reaches {
-            extent.poison_around(block.start().span(0), fresh);
-        }
         self.live_guards.0.fetch_add(1, Ordering::Relaxed);
         Some(block.start())
     }
@@ -365,31 +283,23 @@ impl Heap {
             self.addresses.give_back(reserved);
             return None;
         };
-        // SAFETY: both ranges are in this heap's region, and were free.
-        if self.reach.host && unsafe { map_alias(view, address, len) }.is_err() {
+        let content = content(DeviceAddr(address).span(len));
+        let mut extent = Extent { address, len, view, content, viewers: Agents::NONE };
+        if extent.set_viewers(self.viewers, self.fresh, &mut self.backlogs).is_err() {
             self.addresses.give_back(reserved);
             self.backing.give_back(view, len);
             return None;
         }
-        for backlog in &mut self.backlogs {
-            backlog.maps.insert(address);
-        }
-        let extent = Extent { address, len, view, content: content(DeviceAddr(address).span(len)) };
         Some(self.extents.entry(address).or_insert(extent))
     }
 
     fn remove_guarded(&mut self, address: usize) {
-        let Some(Extent { len, view, .. }) = self.extents.remove(&address) else { return };
-        for backlog in &mut self.backlogs {
-            if !backlog.maps.remove(&address) {
-                backlog.seals.push(PageChange::Seal { address, len });
-            }
-        }
+        let Some(mut extent) = self.extents.remove(&address) else { return };
         self.live_guards.0.fetch_sub(1, Ordering::Relaxed);
-        // SAFETY: the range is this extent's. Pages that stay reachable are never reused.
-        if !self.reach.host || unsafe { seal(address, len) }.is_ok() {
-            self.addresses.give_back(address - gap(len));
-            self.backing.give_back(view, len);
+        // Pages that stay reachable are never reused.
+        if extent.set_viewers(Agents::NONE, self.fresh, &mut self.backlogs).is_ok() {
+            self.addresses.give_back(address - gap(extent.len));
+            self.backing.give_back(extent.view, extent.len);
         }
     }
 }

@@ -5,14 +5,23 @@
 //! Addresses and backing are handed out separately, so that a freed block's pages can be reused
 //! at once while its address stays dead.
 
+mod access;
 mod arena;
 mod backing;
+mod cache;
+mod extent;
 mod heap;
+mod locks;
 mod next_fit;
 pub mod poison;
 mod slab;
+mod space;
 #[cfg(test)]
 mod tests;
 
+pub use access::{Address, Bus, Memory, Request};
 pub use arena::{Arena, Region, map_file, seal};
-pub use heap::{GuardBudget, Heap, Intent, PageChange, Reach};
+pub use extent::PageChange;
+pub use heap::Intent;
+pub use locks::Lock;
+pub use space::{Allocation, Found, Home, Space};

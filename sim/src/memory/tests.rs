@@ -1,13 +1,15 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use offsim_runtime::device::{DamageKind, DeviceError};
+use offsim_runtime::device::DamageKind;
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::heap::{LARGE, SMALL_GUARDS, SMALL_GUARDS_PER_ORIGIN};
+use super::heap::{GuardBudget, Heap, LARGE, SMALL_GUARDS, SMALL_GUARDS_PER_ORIGIN};
 use super::*;
+use crate::Error;
+use crate::agent::Agents;
 
 const CAPACITY: usize = 64 << 20;
 
@@ -23,10 +25,10 @@ impl Fixture {
     fn new() -> Self {
         let arena = Arena::new(1 << 30).unwrap();
         let live_guards = GuardBudget::default();
-        let reach = Reach { host: false, device_processes: 1 };
+        let viewers = Agents::gpu(0);
         // SAFETY: the fixture keeps the arena, and this is its only heap.
         let heap = unsafe {
-            Heap::new(arena.region(0, 1 << 30), CAPACITY, 256, 0, reach, live_guards.clone())
+            Heap::new(arena.region(0, 1 << 30), CAPACITY, 256, 0, viewers, live_guards.clone())
         };
         Self { heap, pages: BTreeMap::new(), live_guards, _arena: arena }
     }
@@ -120,13 +122,14 @@ fn a_write_to_any_byte_of_padding_is_noticed_once() {
 }
 
 #[test]
-fn capacity_is_exact_and_comes_back() {
+fn capacity_goes_in_units_of_the_alignment_and_comes_back() {
     let mut heap = Fixture::new();
-    let most = heap.heap.allocate(CAPACITY - 1, 0).unwrap();
-    assert!(matches!(heap.heap.allocate(2, 0), Err(DeviceError::OutOfMemory)));
+    let most = heap.heap.allocate(CAPACITY - 257, 0).unwrap();
+    assert!(matches!(heap.heap.allocate(257, 0), Err(Error::OutOfMemory)));
     heap.heap.allocate(1, 0).unwrap();
+    assert!(matches!(heap.heap.allocate(1, 0), Err(Error::OutOfMemory)));
     heap.heap.free(most).unwrap();
-    assert!(heap.heap.free(most).is_err() && heap.heap.allocate(CAPACITY - 1, 0).is_ok());
+    assert!(heap.heap.free(most).is_err() && heap.heap.allocate(CAPACITY - 256, 0).is_ok());
 }
 
 proptest! {

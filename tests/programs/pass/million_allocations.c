@@ -1,4 +1,5 @@
 // A million small blocks, and more large ones than can have guard pages, are live at once.
+// not on hsa: at a page each, they would take 4 GB
 #include "check.h"
 
 static void fill_and_check(int count, size_t size) {

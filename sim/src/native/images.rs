@@ -97,7 +97,7 @@ impl Images {
                 }
             }
             Failure::Command(message) if loading.is_some() => DeviceError::BadImage(message),
-            Failure::Command(message) => DeviceError::Lost(message),
+            Failure::Command(message) => DeviceError::Backend(message),
             Failure::Device(error) => error,
         }
     }

@@ -1,6 +1,6 @@
 //! Calls whose number of arguments is known only at run time.
 
-use std::arch::{global_asm, naked_asm};
+use std::arch::naked_asm;
 
 const REGISTER_ARGUMENTS: usize = 6;
 
@@ -65,6 +65,8 @@ pub struct Variadic {
 }
 
 impl Variadic {
+    /// Copies them out.
+    ///
     /// # Safety
     /// The call has `count` variable arguments, all integers or pointers, and has not returned.
     pub unsafe fn collect(&self, count: usize) -> Vec<usize> {
@@ -76,11 +78,12 @@ impl Variadic {
 }
 
 /// Defines `$name(a, b, c, ...)`, which calls `$body(a, b, c, &Variadic)`.
+#[macro_export]
 macro_rules! variadic {
-    ($name:ident => $body:ident) => {
+    ($visibility:vis $name:ident => $body:ident) => {
         // SAFETY: follows the System V convention, and lays out a `Variadic` in its frame.
         #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
+        $visibility unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
                 "lea rax, [rsp + 8]",
@@ -100,40 +103,6 @@ macro_rules! variadic {
             )
         }
     };
-}
-pub(super) use variadic;
-
-const MAX_CONSTANT: usize = crate::Platform::MAX_DEVICES;
-const CONSTANT_STRIDE: usize = 8;
-
-global_asm!(
-    ".pushsection .text.offsim_constants, \"ax\", @progbits",
-    ".balign {stride}",
-    ".globl offsim_constants",
-    ".hidden offsim_constants",
-    "offsim_constants:",
-    ".set .Lconstant, 0",
-    ".rept {count}",
-    // mov eax, constant
-    ".byte 0xb8",
-    ".long .Lconstant",
-    "ret",
-    ".balign {stride}",
-    ".set .Lconstant, .Lconstant + 1",
-    ".endr",
-    ".popsection",
-    count = const MAX_CONSTANT + 1,
-    stride = const CONSTANT_STRIDE,
-);
-
-unsafe extern "C" {
-    fn offsim_constants();
-}
-
-/// The address of a C function that returns `value`.
-pub fn constant_function(value: usize) -> usize {
-    assert!(value <= MAX_CONSTANT);
-    offsim_constants as *const () as usize + value * CONSTANT_STRIDE
 }
 
 #[cfg(test)]
@@ -161,16 +130,6 @@ mod tests {
                 )
             };
             assert_eq!(received, sent);
-        }
-    }
-
-    #[test]
-    fn constant_functions_return_their_value() {
-        for value in 0..=MAX_CONSTANT {
-            // SAFETY: the address is that of such a function.
-            let function: extern "C" fn() -> i32 =
-                unsafe { std::mem::transmute(constant_function(value)) };
-            assert_eq!(function() as usize, value);
         }
     }
 }

@@ -1,0 +1,371 @@
+//! A platform's address space: its heaps, the pool of each allocation, and who has access.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use offsim_runtime::device::{Damage, Pool};
+use offsim_runtime::{DeviceAddr, DeviceSpan};
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use super::heap::{GuardBudget, Heap};
+use super::locks::Locks;
+use super::{Arena, Intent, PageChange, Region};
+use crate::agent::Agents;
+use crate::{Agent, Availability, Error, Grain, Options, PoolKind, Result};
+
+/// A heap has this many addresses for each byte of capacity, for gaps and for late reuse.
+const ADDRESSES_PER_BYTE: usize = 2;
+/// And this many more, since even the smallest guarded block takes half a megabyte of them.
+const SPARE_ADDRESSES: usize = 16 << 30;
+const PAGEABLE_CAPACITY: usize = 8 << 30;
+const ALIAS_ADDRESSES: usize = 32 << 30;
+
+/// The memory that an allocation is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    Device(usize),
+    Pinned,
+    Managed,
+    /// Stands for `malloc`. Drivers know nothing of it, but the model knows its bounds.
+    Pageable,
+}
+
+impl Home {
+    pub fn of(pool: PoolKind, device: usize) -> Self {
+        match pool.memory() {
+            Pool::Device => Self::Device(device),
+            Pool::Pinned => Self::Pinned,
+            Pool::Managed => Self::Managed,
+        }
+    }
+
+    pub fn owner(self) -> Agent {
+        match self {
+            Self::Device(device) => Agent::Gpu(device),
+            Self::Pinned | Self::Managed | Self::Pageable => Agent::Host,
+        }
+    }
+}
+
+/// A live allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    /// As it was requested, without padding.
+    pub span: DeviceSpan,
+    pub home: Home,
+    /// `None` for pageable memory.
+    pub pool: Option<PoolKind>,
+    /// Who has access.
+    pub agents: Agents,
+    /// False while a stream has yet to reach its allocation.
+    pub is_usable: bool,
+}
+
+impl Allocation {
+    pub fn grain(&self) -> Grain {
+        self.pool.map_or(Grain::Fine, PoolKind::grain)
+    }
+}
+
+/// What an address is.
+#[derive(Clone, Copy, Debug)]
+pub enum Found {
+    Allocated(Allocation),
+    /// In a heap's range, but in no allocation.
+    Vacant(Home),
+    Outside,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Traits {
+    pool: Option<PoolKind>,
+    granted: Agents,
+    is_usable: bool,
+}
+
+struct Area {
+    home: Home,
+    addresses: Range<usize>,
+    state: Mutex<AreaState>,
+}
+
+struct AreaState {
+    heap: Heap,
+    /// Those with access to every allocation.
+    everyone: Agents,
+    usual: Traits,
+    /// By their start, only the allocations that differ, since there can be millions.
+    unusual: FxHashMap<DeviceAddr, Traits>,
+}
+
+impl AreaState {
+    fn traits(&self, start: DeviceAddr) -> Traits {
+        self.unusual.get(&start).copied().unwrap_or(self.usual)
+    }
+
+    fn change(&mut self, start: DeviceAddr, change: impl FnOnce(&mut Traits)) {
+        let mut traits = self.traits(start);
+        change(&mut traits);
+        match traits == self.usual {
+            true => self.unusual.remove(&start),
+            false => self.unusual.insert(start, traits),
+        };
+    }
+
+    fn allocation_at(&mut self, home: Home, address: DeviceAddr) -> Option<Allocation> {
+        let span = self.heap.block_at(address)?;
+        let Traits { pool, granted, is_usable } = self.traits(span.start());
+        Some(Allocation { span, home, pool, agents: self.everyone | granted, is_usable })
+    }
+
+    fn require_start(&mut self, address: DeviceAddr) -> Result<()> {
+        let is_start = self.heap.block_at(address).is_some_and(|span| span.start() == address);
+        is_start.then_some(()).ok_or(NO_ALLOCATION)
+    }
+}
+
+const NO_ALLOCATION: Error = Error::InvalidArgument("no allocation starts at the address");
+
+pub struct Space {
+    /// The devices' in order, then the pinned, the managed and the pageable one.
+    areas: Vec<Area>,
+    pub locks: RwLock<Locks>,
+    /// The process in which each device runs machine code, if it does.
+    processes: Vec<Agents>,
+    /// For each device, a bit for each area of which its process may have something to map.
+    shown_areas: Vec<AtomicU64>,
+    damage: Mutex<Vec<Damage>>,
+    has_damage: AtomicBool,
+    /// The part of the arena that is the caller's.
+    pub spare: Region,
+    /// Last, as the heaps point into it.
+    pub arena: Arc<Arena>,
+}
+
+impl Space {
+    /// Reserves the memory, and `spare` bytes more.
+    pub fn new(options: &Options, processes: Vec<Agents>, spare: usize) -> Result<Self> {
+        let profiles = &options.profiles;
+        let widest =
+            |field: fn(&crate::Profile) -> usize| profiles.iter().map(field).fold(0, usize::max);
+        let (host_capacity, host_alignment) =
+            (widest(|it| it.host_capacity), widest(|it| it.alignment));
+        let gpus = |has: &dyn Fn(usize) -> bool| {
+            (0..profiles.len()).filter(|&it| has(it)).map(Agent::Gpu).collect::<Agents>()
+        };
+
+        let devices = profiles.iter().enumerate().map(|(device, profile)| {
+            let is_peer = |other: usize| {
+                other == device
+                    || profile.peer_access_with(&profiles[other]) == Availability::Always
+            };
+            let pool = profile.default_pool(Pool::Device);
+            (Home::Device(device), pool, profile.capacity, profile.alignment, gpus(&is_peer))
+        });
+        let unified = Agents::HOST | gpus(&|device| options.reaches_pageable_memory(device));
+        let plans: Vec<_> = devices
+            .chain([
+                (
+                    Home::Pinned,
+                    Some(PoolKind::HostFine),
+                    host_capacity,
+                    host_alignment,
+                    Agents::HOST,
+                ),
+                (
+                    Home::Managed,
+                    Some(PoolKind::Managed),
+                    host_capacity,
+                    host_alignment,
+                    Agents::HOST,
+                ),
+                (Home::Pageable, None, PAGEABLE_CAPACITY, align_of::<u128>(), unified),
+            ])
+            .collect();
+
+        let window = |capacity: usize| {
+            (capacity * ADDRESSES_PER_BYTE + SPARE_ADDRESSES).next_multiple_of(1 << 30)
+        };
+        let heaps: usize = plans.iter().map(|&(_, _, capacity, ..)| window(capacity)).sum();
+        let arena = Arc::new(Arena::new(heaps + ALIAS_ADDRESSES + spare).map_err(Error::Setup)?);
+        let aliases = arena.region(heaps, ALIAS_ADDRESSES).address;
+        let mut space = Self {
+            areas: Vec::new(),
+            locks: RwLock::new(Locks::new(aliases..aliases + ALIAS_ADDRESSES)),
+            shown_areas: processes.iter().map(|_| AtomicU64::new(0)).collect(),
+            processes,
+            damage: Mutex::default(),
+            has_damage: AtomicBool::new(false),
+            spare: arena.region(heaps + ALIAS_ADDRESSES, spare),
+            arena,
+        };
+        let (guards, mut offset) = (GuardBudget::default(), 0);
+        for (home, pool, capacity, alignment, everyone) in plans {
+            let region = space.arena.region(offset, window(capacity));
+            offset += region.len;
+            let viewers = space.viewers(space.areas.len(), everyone);
+            // SAFETY: each heap gets its own region, and the space keeps the arena.
+            let heap = unsafe {
+                Heap::new(region, capacity, alignment, options.seed, viewers, guards.clone())
+            };
+            let usual = Traits { pool, granted: Agents::NONE, is_usable: true };
+            let state =
+                Mutex::new(AreaState { heap, everyone, usual, unusual: FxHashMap::default() });
+            space.areas.push(Area {
+                home,
+                addresses: region.address..region.address + region.len,
+                state,
+            });
+        }
+        Ok(space)
+    }
+
+    /// `pool` is `None` only for pageable memory.
+    pub fn allocate(
+        &self,
+        home: Home,
+        pool: Option<PoolKind>,
+        size: usize,
+        origin: usize,
+    ) -> Result<DeviceAddr> {
+        self.with(self.index_of(home), |state| {
+            let address = state.heap.allocate(size, origin)?;
+            if pool != state.usual.pool {
+                state.change(address, |traits| traits.pool = pool);
+            }
+            Ok(address)
+        })
+    }
+
+    pub fn free(&self, address: DeviceAddr) -> Result<()> {
+        self.with(self.index_at(address).ok_or(NO_ALLOCATION)?, |state| {
+            state.heap.free(address)?;
+            state.unusual.remove(&address);
+            Ok(())
+        })
+    }
+
+    pub fn room(&self, home: Home) -> usize {
+        self.with(self.index_of(home), |state| state.heap.room())
+    }
+
+    pub fn find(&self, address: DeviceAddr) -> Found {
+        let Some(index) = self.index_at(address) else { return Found::Outside };
+        let home = self.areas[index].home;
+        let allocation = self.with(index, |state| state.allocation_at(home, address));
+        allocation.map_or(Found::Vacant(home), Found::Allocated)
+    }
+
+    /// The allocation that starts at `address`.
+    pub fn allocation(&self, address: DeviceAddr) -> Result<Allocation> {
+        match self.find(address) {
+            Found::Allocated(found) if found.span.start() == address => Ok(found),
+            _ => Err(NO_ALLOCATION),
+        }
+    }
+
+    /// Where the view shows `span`, if that lies in one live allocation.
+    pub fn open(&self, span: DeviceSpan, intent: Intent) -> Option<*mut u8> {
+        self.with(self.index_at(span.start())?, |state| state.heap.open(span, intent))
+    }
+
+    /// Gives exactly `agents` access to an allocation, beside those that have it to all.
+    pub fn grant(&self, start: DeviceAddr, agents: Agents) -> Result<()> {
+        let index = self.index_at(start).ok_or(NO_ALLOCATION)?;
+        self.with(index, |state| {
+            state.require_start(start)?;
+            state.heap.show(start, self.viewers(index, agents))?;
+            state.change(start, |traits| traits.granted = agents);
+            Ok(())
+        })
+    }
+
+    pub fn set_usable(&self, start: DeviceAddr, is_usable: bool) -> Result<()> {
+        self.with(self.index_at(start).ok_or(NO_ALLOCATION)?, |state| {
+            state.require_start(start)?;
+            state.change(start, |traits| traits.is_usable = is_usable);
+            Ok(())
+        })
+    }
+
+    /// Those with access to every allocation of a heap.
+    pub fn everyone(&self, home: Home) -> Agents {
+        self.with(self.index_of(home), |state| state.everyone)
+    }
+
+    /// Changes them, and gives what they were. Machine code does not see the change.
+    pub fn change_everyone(&self, home: Home, change: impl FnOnce(Agents) -> Agents) -> Agents {
+        self.with(self.index_of(home), |state| {
+            let changed = change(state.everyone);
+            std::mem::replace(&mut state.everyone, changed)
+        })
+    }
+
+    /// What a device's process must do to catch up with the heaps.
+    pub fn take_changes(&self, device: usize) -> Vec<PageChange> {
+        let (shown, mut changes) = (self.shown_areas[device].load(Ordering::Acquire), Vec::new());
+        for (_, area) in self.areas.iter().enumerate().filter(|(index, _)| shown >> index & 1 != 0)
+        {
+            area.state.lock().heap.take_changes(device, &mut changes);
+        }
+        changes
+    }
+
+    /// Checks the canaries nearest to a kernel's argument.
+    pub fn check_after_kernel(&self, argument: DeviceAddr) {
+        if let Some(index) = self.index_at(argument) {
+            self.with(index, |state| state.heap.check_after_kernel(argument));
+        }
+    }
+
+    pub fn check_all(&self, home: Home) {
+        self.with(self.index_of(home), |state| state.heap.check_all());
+    }
+
+    pub fn take_damage(&self) -> Vec<Damage> {
+        if !self.has_damage.load(Ordering::Acquire) {
+            return Vec::new();
+        }
+        self.has_damage.store(false, Ordering::Release);
+        std::mem::take(&mut self.damage.lock())
+    }
+
+    /// The processes in which `agents` need memory of an area mapped.
+    fn viewers(&self, area: usize, agents: Agents) -> Agents {
+        let viewers = agents.iter().fold(Agents::NONE, |all, agent| match agent {
+            Agent::Host => all | Agents::HOST,
+            Agent::Gpu(device) => all | self.processes[device],
+        });
+        for device in viewers.gpus() {
+            self.shown_areas[device].fetch_or(1 << area, Ordering::AcqRel);
+        }
+        viewers
+    }
+
+    fn index_of(&self, home: Home) -> usize {
+        let devices = self.processes.len();
+        match home {
+            Home::Device(device) => device,
+            Home::Pinned => devices,
+            Home::Managed => devices + 1,
+            Home::Pageable => devices + 2,
+        }
+    }
+
+    fn index_at(&self, address: DeviceAddr) -> Option<usize> {
+        let index = self.areas.partition_point(|area| area.addresses.end <= address.0);
+        self.areas.get(index)?.addresses.contains(&address.0).then_some(index)
+    }
+
+    fn with<T>(&self, index: usize, body: impl FnOnce(&mut AreaState) -> T) -> T {
+        let mut state = self.areas[index].state.lock();
+        let result = body(&mut state);
+        if !state.heap.damage.is_empty() {
+            self.damage.lock().append(&mut state.heap.damage);
+            self.has_damage.store(true, Ordering::Release);
+        }
+        result
+    }
+}

@@ -1,0 +1,166 @@
+//! Runs the program under each seed, and collects what its processes record.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Result, bail};
+use offsim_check::report::{Report, Reporter, SeedOutcome};
+use offsim_check::session::{
+    FAILURE_STATUS, FINDING_STATUS, HostFallback, JournalReader, Record, SETTINGS_VARIABLE,
+    Settings, how_to_build,
+};
+use offsim_check::{Message, Severity};
+
+use super::input::Input;
+use super::supervisor::Supervisor;
+use super::{Options, host_only, tell};
+use crate::compiler::{self, Language};
+use crate::embedded;
+
+pub struct Session<'a> {
+    options: &'a Options,
+    folder: &'a Path,
+    reporter: Reporter,
+    /// The executables that have reached the runtime.
+    attached: HashSet<OsString>,
+    this_run: Tally,
+}
+
+#[derive(Default)]
+struct Tally {
+    errors: usize,
+    notices: usize,
+}
+
+impl<'a> Session<'a> {
+    /// Fills `report`. It stops at the first seed under which the program cannot be checked.
+    pub fn run(
+        options: &'a Options,
+        simulation: &offsim_sim::Options,
+        seeds: RangeInclusive<u64>,
+        folder: &'a Path,
+        report: Report,
+    ) -> Report {
+        let reporter = Reporter::new(report, folder);
+        let mut session = Self {
+            options,
+            folder,
+            reporter,
+            attached: HashSet::new(),
+            this_run: Tally::default(),
+        };
+        if let Err(error) = session.try_seeds(simulation, seeds) {
+            session.add(Record::Failure(Message::new(format!("{error:#}"))));
+        }
+        session.reporter.report
+    }
+
+    fn try_seeds(
+        &mut self,
+        simulation: &offsim_sim::Options,
+        seeds: RangeInclusive<u64>,
+    ) -> Result<()> {
+        let (program, preload) = (self.program()?, preload_list()?);
+        let (mut journal, mut supervisor) =
+            (JournalReader::create(self.folder)?, Supervisor::new()?);
+        let is_one_of_several = seeds.start() != seeds.end();
+        let mut input = if is_one_of_several { Input::repeatable() } else { Input::Inherited };
+        for seed in seeds {
+            let settings = Settings {
+                simulation: simulation.clone().seed(seed),
+                host_fallback: self.options.host_fallback(),
+                folder: self.folder.into(),
+            };
+            let mut command = Command::new(&program);
+            command
+                .args(&self.options.command[1..])
+                .stdin(input.for_next_run()?)
+                .env("LD_PRELOAD", &preload)
+                .env(SETTINGS_VARIABLE, settings.encode());
+            let status = supervisor.run(command, || {
+                journal.read()?.into_iter().for_each(|record| self.add(record));
+                Ok(())
+            })?;
+            if let Some(signal) = supervisor.interruption().filter(|_| is_one_of_several) {
+                bail!("signal {signal} stopped the run at seed {seed}");
+            }
+            let status = self.conclude(status);
+            self.reporter.report.seeds.push(SeedOutcome { seed, status });
+            if is_one_of_several && status != 0 {
+                tell(&format!("offsim: seed {seed} failed with exit status {status}"));
+            }
+            if !self.reporter.report.failures.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Builds it first, if it is a source file.
+    fn program(&self) -> Result<PathBuf> {
+        let program = PathBuf::from(&self.options.command[0]);
+        let Some(language) = Language::of(&program) else { return Ok(program) };
+        let built = self.folder.join("build").join(program.file_stem().unwrap_or_default());
+        std::fs::create_dir(self.folder.join("build"))?;
+        compiler::build(&program, language, &self.options.compile_flags, &built)?;
+        Ok(built)
+    }
+
+    /// Ends one run, and gives its exit status.
+    fn conclude(&mut self, status: ExitStatus) -> u8 {
+        if let Some(signal) = status.signal().filter(|_| self.this_run.notices == 0) {
+            self.add(Record::Notice(Message::new(format!(
+                "the program was ended by signal {signal}"
+            ))));
+        }
+        if self.attached.is_empty()
+            && self.options.host_fallback() == HostFallback::Refuse
+            && self.reporter.report.failures.is_empty()
+        {
+            let text = "the program never reached offsim's runtime, so nothing was checked";
+            self.add(Record::Failure(Message::new(text).help(how_to_build())));
+        }
+        match std::mem::take(&mut self.this_run).errors {
+            1.. => FINDING_STATUS,
+            _ if !self.reporter.report.failures.is_empty() => FAILURE_STATUS,
+            _ => status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8,
+        }
+    }
+
+    fn add(&mut self, record: Record) {
+        match &record {
+            Record::Attached(executable) => self.note_attached(executable),
+            Record::Finding(it) => {
+                self.this_run.errors += usize::from(it.severity == Severity::Error)
+            }
+            Record::Notice(_) => self.this_run.notices += 1,
+            Record::Failure(_) => {}
+        }
+        if let Some(text) = self.reporter.add(record) {
+            tell(&format!("{text}\n"));
+        }
+    }
+
+    fn note_attached(&mut self, executable: &OsString) {
+        if self.attached.insert(executable.clone())
+            && self.options.host_fallback() == HostFallback::Refuse
+            && host_only::has_host_only_regions(executable.as_ref())
+        {
+            let text = format!(
+                "{} was built without offloading, so its target regions run on the host",
+                executable.display()
+            );
+            self.add(Record::Failure(Message::new(text).help(how_to_build())));
+        }
+    }
+}
+
+/// The user's own, then ours.
+fn preload_list() -> Result<OsString> {
+    let lists = std::env::var_os("LD_PRELOAD").into_iter().chain([embedded::preload_list()?]);
+    Ok(lists.collect::<Vec<_>>().join(":".as_ref()))
+}
