@@ -71,7 +71,9 @@ impl Gpu {
     /// Whether its kernels may use all of `slice`, as `omp_target_is_accessible` says.
     pub fn can_access<T>(&self, slice: Slice<T>) -> Result<bool> {
         let start = Pointer::Device(self.id, slice.address());
-        Ok(self.machine.runtime().is_accessible(start, slice.span().len())?)
+        // A closure is let into no host memory but the machine's own.
+        let is_known = self.machine.platform().is_none_or(|it| it.owns(slice.address().0));
+        Ok(is_known && self.machine.runtime().is_accessible(start, slice.span().len())?)
     }
 
     pub(crate) fn backend(&self) -> &dyn Device {

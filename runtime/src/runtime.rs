@@ -45,7 +45,8 @@ impl fmt::Display for Location {
 pub enum MemoryModel {
     /// Mapped data has a copy on the device.
     Discrete,
-    /// Kernels use host data in place, unless it is mapped with `close`.
+    /// Kernels use host data in place, unless it is mapped with `close`. The devices must have been
+    /// opened so that the host and all of them reach every allocation.
     Unified,
 }
 

@@ -7,7 +7,9 @@ use crate::fill::queue_fill;
 use crate::mapping::Transfer;
 use crate::rect::{Pair, Rect, RectPlan};
 use crate::runtime::DeviceState;
-use crate::{DeviceAddr, DeviceId, Error, Event, HostAddr, Location, Result, Runtime, Site};
+use crate::{
+    DeviceAddr, DeviceId, Error, Event, HostAddr, Location, MemoryModel, Result, Runtime, Site,
+};
 
 /// The most bytes that a copy between two devices holds on the host at once.
 const STAGING_BYTES: usize = 1 << 20;
@@ -167,7 +169,11 @@ impl Runtime {
         }
         let on_host = match self.owner_of(address) {
             None => true,
-            Some((_, PointerInfo::Allocated { pool: Pool::Device, .. })) => false,
+            Some((_, PointerInfo::Allocated { pool: Pool::Device, .. }))
+                if self.model == MemoryModel::Discrete =>
+            {
+                false
+            }
             Some((_, info)) => holds(info),
         };
         on_host.then_some(Pointer::Host(HostAddr(address.0))).ok_or_else(bad)

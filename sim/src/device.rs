@@ -228,10 +228,16 @@ unsafe impl Device for SimDevice {
         let pool_of = |home| match home {
             Home::Pinned => Some(Pool::Pinned),
             Home::Managed => Some(Pool::Managed),
+            // That is how it behaves where kernels reach it, and the model knows its bounds.
+            Home::Pageable => self.info().reaches_pageable_memory.then_some(Pool::Managed),
             _ => (home == Home::Device(self.index)).then_some(Pool::Device),
         };
         match self.platform.memory.space.find(address) {
-            Found::Allocated(found) if found.home == Home::Pageable => self.outside_pools(address),
+            Found::Allocated(found)
+                if found.home == Home::Pageable && pool_of(found.home).is_none() =>
+            {
+                self.outside_pools(address)
+            }
             Found::Allocated(found) if !found.agents.contains(Agents::gpu(self.index)) => {
                 PointerInfo::Unknown
             }

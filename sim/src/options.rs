@@ -49,7 +49,8 @@ pub struct Options {
     pub schedule: Schedule,
     /// What is to go wrong.
     pub injections: Vec<Injection>,
-    /// Switches on unified memory where a profile has it on request.
+    /// Switches on unified memory where a profile has it on request. As OpenMP asks, the host and
+    /// all devices then reach every device's memory too.
     pub unified_memory: UnifiedMemory,
     /// How long a wait that nothing queued can end gives other host threads to end it, before it
     /// is reported as a deadlock.

@@ -79,10 +79,12 @@ fn devices_shows_a_users_profile_or_what_is_wrong_with_it() {
 #[test]
 fn accessibility_is_right_for_every_kind_of_memory_on_every_profile() {
     for (device, pageable) in BUILT_IN.into_iter().zip(["001", "111", "001", "111"]) {
-        for (program, pageable) in [(&*PLAIN, pageable), (&*UNIFIED, "111")] {
+        for (program, expected) in
+            [(&*PLAIN, answers("100", pageable)), (&*UNIFIED, answers("111", "111"))]
+        {
             let run = run_on(device, program, "accessibility");
             run.assert_clean();
-            assert_eq!(run.stdout, answers("100", pageable), "{device} {program}");
+            assert_eq!(run.stdout, expected, "{device} {program}");
         }
     }
     let mixed = Scratch::new().run([
@@ -105,8 +107,30 @@ fn maps_copy_unless_unified_shared_memory_is_required_and_always_with_close() {
 }
 
 #[test]
+fn device_memory_stays_its_own_beside_host_threads_if_the_processor_has_protection_keys() {
+    let has_keys = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke");
+    for device in ["sim:cuda-hmm", "sim:hsa-apu"] {
+        for (case, kind, marker) in [
+            ("host_reads_device_memory", "device-memory-on-host", "<- reads"),
+            ("peer_touches", "wrong-device", "<- touches"),
+        ] {
+            let run = run_on(device, &PLAIN, case);
+            match has_keys {
+                true => assert_eq!(run.first_finding(), finding(kind, marker)),
+                false => assert_eq!(run.status, 0),
+            }
+            // OpenMP allows both under this requirement.
+            assert_eq!(run_on(device, &UNIFIED, case).status, 0);
+        }
+    }
+}
+
+#[test]
 fn peers_reach_each_other_only_if_the_profile_says_always() {
     let always = "peer_access = 'always'";
+    let in_process =
+        run_with_profile(&format!("{always}\nunified_memory = 'always'"), &PLAIN, "accessibility");
+    assert_eq!(in_process.stdout, answers("110", "111"));
     assert_eq!(run_with_profile(always, &PLAIN, "accessibility").stdout, answers("110", "001"));
     assert_eq!(
         run_with_profile(always, &PLAIN, "peer_overruns").first_finding(),

@@ -18,7 +18,7 @@ pub struct State {
     /// A block's device address is where its bytes really are.
     pub blocks: BTreeMap<DeviceAddr, (Box<[u32]>, usize)>,
     pub log: Vec<(Stream, Work)>,
-    /// The number of allocations and copies that succeed before one fails.
+    /// The number of allocations, copies and launches that succeed before one fails.
     pub fails_after: Option<usize>,
     queues: HashMap<Stream, Vec<Work>>,
 }
@@ -43,7 +43,7 @@ impl LazyDevice {
         let mut state = self.state.lock();
         let left = state.fails_after;
         state.fails_after = left.and_then(|left| left.checked_sub(1));
-        if left == Some(0) { Err(DeviceError::OutOfMemory) } else { Ok(()) }
+        if left == Some(0) { Err(DeviceError::CopyFailed) } else { Ok(()) }
     }
 
     fn queue(&self, stream: Stream, work: Work) -> Result<()> {
@@ -133,7 +133,7 @@ unsafe impl Device for LazyDevice {
     }
 
     fn can_run(&self, _: &[u8]) -> bool {
-        false
+        true
     }
 
     fn grant_access(&self, _: DeviceAddr, _: &[&dyn Device]) -> Result<()> {
@@ -158,7 +158,7 @@ unsafe impl Device for LazyDevice {
         unsupported()
     }
     unsafe fn load_image(&self, _: &Arc<[u8]>) -> Result<Image> {
-        unsupported()
+        Ok(Image(0))
     }
     fn unload_image(&self, _: Image) -> Result<()> {
         unsupported()
@@ -167,12 +167,12 @@ unsafe impl Device for LazyDevice {
         unsupported()
     }
     fn find_kernel(&self, _: Image, _: &str) -> Result<Kernel> {
-        unsupported()
+        Ok(Kernel(0))
     }
     fn bind_indirect_calls(&self, _: Image, _: &[(HostAddr, DeviceAddr)]) -> Result<()> {
-        unsupported()
+        Ok(())
     }
     unsafe fn launch(&self, _: Stream, _: Kernel, _: Grid, _: &[usize]) -> Result<()> {
-        unsupported()
+        self.may_fail()
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use lazy_device::{LazyDevice, Work};
 use offsim_runtime::device::Pool;
 use offsim_runtime::mapping::{Attach, AttachWhen, Clauses, MapItem, MapType};
-use offsim_runtime::{DeviceId, HostAddr, MemoryModel, Pointer, Runtime, Site};
+use offsim_runtime::{
+    DeviceId, Entry, EntryKind, HostAddr, Library, MemoryModel, Pointer, Region, Runtime, Site,
+};
 
 const DEVICE: DeviceId = DeviceId(0);
 const SITE: &Site = Site::UNKNOWN;
@@ -92,4 +94,30 @@ fn data_that_could_not_be_copied_back_stays_mapped() {
         runtime.exit_data(DEVICE, &[item], SITE).unwrap();
     }
     assert_eq!((data, device.state.lock().blocks.len()), ([0; 4], 0));
+}
+
+#[test]
+fn a_region_that_fails_at_any_step_leaves_nothing_mapped() {
+    let (mut data, mut private) = ([7u32; 4], 1u32);
+    let region = Region {
+        clauses: Clauses {
+            items: vec![whole(&mut data, MapType::TO | MapType::FROM)],
+            attachments: Vec::new(),
+        },
+        privates: vec![whole(&mut private, MapType::TO)],
+        ..Region::default()
+    };
+    let (runtime, device) = runtime();
+    let entry = Entry { host: region.kernel, symbol: "kernel".into(), kind: EntryKind::Kernel };
+    // SAFETY: the device runs no code.
+    unsafe { runtime.register(Library { images: vec![Arc::from([])], entries: vec![entry] }) };
+
+    // Two allocations, two uploads, the launch and the copy back.
+    for step in 0..=6 {
+        device.state.lock().fails_after = Some(step);
+        // SAFETY: the items are live locals.
+        assert_eq!(unsafe { runtime.launch(DEVICE, &region, SITE) }.is_ok(), step == 6);
+        let left = (runtime.mappings(DEVICE).unwrap().len(), device.state.lock().blocks.len());
+        assert_eq!(left, (0, 0), "step {step}");
+    }
 }

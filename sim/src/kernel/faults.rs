@@ -66,13 +66,17 @@ pub fn assignment() -> Option<Assignment> {
     })
 }
 
-/// Charges the calling thread's faults to a lane, unless the thread is a lane's own.
+/// Charges the calling thread's faults to a lane, and lets it into that device's memory, unless
+/// the thread is a lane's own.
 pub fn assign(assignment: Assignment) {
     if !PREPARED.replace(true) {
         trap::prepare_thread(&SIGNALS);
     }
     if ASSIGNMENT.get().is_none_or(|current| current.expiry.is_some()) {
         ASSIGNMENT.set(Some(assignment));
+        // SAFETY: the identity never changes.
+        let (own, all) = unsafe { (*assignment.control.identity.as_ptr()).keys };
+        own.admit_this_thread(all);
     }
 }
 

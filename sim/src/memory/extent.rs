@@ -1,5 +1,6 @@
 //! A run of mapped pages: the blocks in it, and the processes that see it.
 
+use offsim_process::keys::Key;
 use offsim_runtime::device::{Damage, DamageKind, Noticed};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 use rustc_hash::FxHashMap;
@@ -121,6 +122,13 @@ impl Extent {
             unsafe { seal(address, len) }.map_err(|_| Error::OutOfMemory)?;
         }
         Ok(())
+    }
+
+    /// Puts it under a key in the host's process, where it is mapped if there is one.
+    pub fn protect(&self, key: Option<Key>) -> Result<()> {
+        // SAFETY: the pages are this extent's, and the runtime reaches them through the view.
+        let protected = key.map(|key| unsafe { key.protect(self.address, self.len) });
+        protected.unwrap_or(Ok(())).map_err(|_| Error::OutOfMemory)
     }
 
     /// Checks, and mends, the bytes of `cell` that are not `block`'s.

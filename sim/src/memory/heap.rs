@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use offsim_process::keys::Key;
 use offsim_process::memory::PAGE;
 use offsim_runtime::device::{Damage, Noticed};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
@@ -61,6 +62,8 @@ pub struct Heap {
     guarded_side: Side,
     /// Those of every extent.
     viewers: Agents,
+    /// Keeps the host's threads out of what is mapped in its process only for kernels.
+    key: Option<Key>,
     used: usize,
     addresses: NextFit,
     backing: Backing,
@@ -97,6 +100,7 @@ impl Heap {
             fresh: poison::fresh(seed),
             guarded_side: if seed.is_multiple_of(2) { Side::End } else { Side::Start },
             viewers,
+            key: None,
             used: 0,
             addresses: NextFit::new(region.address..region.address + region.len),
             backing: Backing::new(region),
@@ -108,6 +112,11 @@ impl Heap {
             backlogs: FxHashMap::default(),
             damage: Vec::new(),
         }
+    }
+
+    /// Puts every block under `key`. Call it before the first allocation.
+    pub fn with_key(self, key: Option<Key>) -> Self {
+        Self { key, ..self }
     }
 
     pub fn allocate(&mut self, size: usize, origin: usize) -> Result<DeviceAddr> {
@@ -173,7 +182,9 @@ impl Heap {
             Content::Guarded { .. } => self.viewers,
             Content::Slab { .. } => extent.viewers,
         };
-        extent.set_viewers(viewers | kept, self.fresh, &mut self.backlogs)
+        extent.set_viewers(viewers | kept, self.fresh, &mut self.backlogs)?;
+        // A key is for the whole heap, and a peer's threads do not have it.
+        extent.protect(self.key.map(|_| Key::COMMON))
     }
 
     /// Readies the heap for a kernel of one device process, which must make these changes first.
@@ -290,6 +301,8 @@ impl Heap {
             self.backing.give_back(view, len);
             return None;
         }
+        // Without it, a stray access by the host merely goes unseen.
+        let _ = extent.protect(self.key);
         Some(self.extents.entry(address).or_insert(extent))
     }
 

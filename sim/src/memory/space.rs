@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use offsim_process::keys::{Key, Keys};
 use offsim_runtime::device::{Damage, Pool};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 use parking_lot::{Mutex, RwLock};
@@ -13,7 +14,7 @@ use super::heap::{GuardBudget, Heap};
 use super::locks::Locks;
 use super::{Arena, Intent, PageChange, Region};
 use crate::agent::Agents;
-use crate::{Agent, Availability, Error, Grain, Options, PoolKind, Result};
+use crate::{Agent, Availability, Error, Grain, Options, PoolKind, Result, UnifiedMemory};
 
 /// A heap has this many addresses for each byte of capacity, for gaps and for late reuse.
 const ADDRESSES_PER_BYTE: usize = 2;
@@ -88,6 +89,7 @@ struct Traits {
 struct Area {
     home: Home,
     addresses: Range<usize>,
+    key: Option<Key>,
     state: Mutex<AreaState>,
 }
 
@@ -161,8 +163,12 @@ impl Space {
                 other == device
                     || profile.peer_access_with(&profiles[other]) == Availability::Always
             };
+            let everyone = match options.unified_memory {
+                UnifiedMemory::Requested => Agents::HOST | gpus(&|_| true),
+                UnifiedMemory::NotRequested => gpus(&is_peer),
+            };
             let pool = profile.default_pool(Pool::Device);
-            (Home::Device(device), pool, profile.capacity, profile.alignment, gpus(&is_peer))
+            (Home::Device(device), pool, profile.capacity, profile.alignment, everyone)
         });
         let unified = Agents::HOST | gpus(&|device| options.reaches_pageable_memory(device));
         let plans: Vec<_> = devices
@@ -206,16 +212,21 @@ impl Space {
             let region = space.arena.region(offset, window(capacity));
             offset += region.len;
             let viewers = space.viewers(space.areas.len(), everyone);
+            let is_only_for_kernels =
+                viewers.contains(Agents::HOST) && !everyone.contains(Agents::HOST);
+            let key = is_only_for_kernels.then(Key::allocate).flatten();
             // SAFETY: each heap gets its own region, and the space keeps the arena.
             let heap = unsafe {
                 Heap::new(region, capacity, alignment, options.seed, viewers, guards.clone())
             };
+            let heap = heap.with_key(key);
             let usual = Traits { pool, granted: Agents::NONE, is_usable: true };
             let state =
                 Mutex::new(AreaState { heap, everyone, usual, unusual: FxHashMap::default() });
             space.areas.push(Area {
                 home,
                 addresses: region.address..region.address + region.len,
+                key,
                 state,
             });
         }
@@ -301,6 +312,12 @@ impl Space {
             let changed = change(state.everyone);
             std::mem::replace(&mut state.everyone, changed)
         })
+    }
+
+    /// The keys of the heaps to which `agents` have access.
+    pub fn keys(&self, agents: Agents) -> Keys {
+        let is_theirs = |area: &&Area| area.state.lock().everyone.contains(agents);
+        self.areas.iter().filter(is_theirs).filter_map(|area| area.key).collect()
     }
 
     /// What a device's process must do to catch up with the heaps.

@@ -12,6 +12,7 @@ use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr};
 use parking_lot::{Mutex, RwLock};
 
 use self::images::{Global, Images};
+use crate::agent::Agents;
 use crate::elf::SharedObject;
 use crate::executor::{CpuSet, Executor, Failure, Turn};
 use crate::kernel::loader;
@@ -76,6 +77,10 @@ impl Native {
                 max_threads: profile.max_threads,
                 cpus: cpus.0,
                 arena: (arena.addresses().start, arena.addresses().end),
+                keys: match options.reaches_pageable_memory(device) {
+                    true => (space.keys(Agents::gpu(device)), space.keys(Agents::NONE)),
+                    false => Default::default(),
+                },
             },
             control: arena
                 .region(space.spare.file_offset + device * CONTROL_STRIDE, CONTROL_STRIDE),

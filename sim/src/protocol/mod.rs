@@ -9,6 +9,7 @@ mod output;
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use offsim_process::keys::Keys;
 use offsim_process::stack::Stack;
 use offsim_runtime::device::{FaultCause, Grid};
 
@@ -91,6 +92,8 @@ pub struct Identity {
     pub cpus: libc::cpu_set_t,
     /// The start and end of all device addresses.
     pub arena: (usize, usize),
+    /// The keys by which its kernels reach memory in the host's process, and those of all devices.
+    pub keys: (Keys, Keys),
 }
 
 /// A device process, and the two places where it has memory of its own.

@@ -312,12 +312,8 @@ fn pointer_info_knows_interiors_and_succeeds_for_strangers() {
 
 #[test]
 fn kernels_reach_pageable_memory_only_under_xnack() {
-    for (options, expected) in [
-        (options(Profile::hsa()), false),
-        (options(Profile::hsa()).unified_shared_memory(), true),
-        (options(Profile::hsa_apu()), true),
-    ] {
-        let hsa = hsa_with(options);
+    for (profile, expected) in [(Profile::hsa(), false), (Profile::hsa_apu(), true)] {
+        let hsa = hsa_with(options(profile));
         assert_eq!(hsa.all_reach_pageable_memory(), expected);
         assert!(
             hsa.platform()
