@@ -46,7 +46,10 @@ impl Handles {
     }
 
     fn stream(&mut self, device: usize, stream: Stream) -> crate::Result<&mut StreamState> {
-        self.streams.get_mut(&stream).filter(|state| state.device == device).ok_or(NO_HANDLE)
+        match self.streams.get_mut(&stream) {
+            Some(state) if state.device == device => Ok(state),
+            _ => Err(NO_HANDLE),
+        }
     }
 
     fn next(&mut self) -> usize {
@@ -83,6 +86,12 @@ impl Platform {
     fn queue(&self, device: usize, stream: Stream, call: Call, work: Work) -> crate::Result<()> {
         let mut handles = self.handles.lock();
         let state = handles.stream(device, stream)?;
+        if state.last.is_none() && self.scheduler.is_bypassed() {
+            drop(handles);
+            self.admit(device, call)?;
+            return self.do_at_once(device, work);
+        }
+        self.check_own_ends(device, &work)?;
         self.admit(device, call)?;
         // A program's exit handlers may still copy after its kernel has called `exit`. And the
         // executor, which runs no more kernels, knows whose fault it was.
@@ -92,6 +101,28 @@ impl Platform {
         drop(handles);
         self.scheduler.pass(self);
         Ok(())
+    }
+
+    /// Refuses a bad device range at the call, as drivers do.
+    fn check_own_ends(&self, device: usize, work: &Work) -> crate::Result<()> {
+        match work {
+            Work::Copy(copy) => {
+                let mut own = copy.requests()?.into_iter().filter(|it| it.agents != Agents::NONE);
+                own.try_for_each(|request| self.check(device, request).map(drop))
+            }
+            Work::Fill(fill) => self.check(device, fill.request()).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// The bypass, which saves most of a small operation's time.
+    fn do_at_once(&self, device: usize, work: Work) -> crate::Result<()> {
+        match work {
+            Work::Copy(copy) => self.copy_now(device, &copy),
+            Work::Fill(fill) => self.fill_now(device, &fill),
+            Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
+            _ => unreachable!("only a platform for native kernels bypasses its scheduler"),
+        }
     }
 }
 
@@ -266,6 +297,9 @@ unsafe impl Device for SimDevice {
 
     fn synchronize(&self, stream: Stream) -> Result<()> {
         let last = self.platform.handles.lock().stream(self.index, stream)?.last;
+        if last.is_none() && self.platform.scheduler.is_bypassed() {
+            return Ok(self.platform.require_running(self.index)?);
+        }
         let waited = self.platform.wait(self.index, last.as_slice());
         let failed = self.platform.handles.lock().stream(self.index, stream)?.error.take();
         Ok(failed.map_or(waited, Err)?)
@@ -307,9 +341,6 @@ unsafe impl Device for SimDevice {
             Route::Download { from, to } => Copy::new(self.own(from), host(to), rows),
             Route::Within { from, to } => Copy::new(self.own(from), self.own(to), rows),
         };
-        for request in copy.requests()?.into_iter().filter(|it| it.agents != Agents::NONE) {
-            self.platform.check(self.index, request)?;
-        }
         Ok(self.platform.queue(self.index, stream, Call::Copy, Work::Copy(copy))?)
     }
 
@@ -319,7 +350,6 @@ unsafe impl Device for SimDevice {
         }
         let len = count.saturating_mul(size_of::<u32>());
         let fill = Fill { to: self.own(start), pattern: word.to_ne_bytes(), len };
-        self.platform.check(self.index, fill.request())?;
         Ok(self.platform.queue(self.index, stream, Call::FillOrLaunch, Work::Fill(fill))?)
     }
 

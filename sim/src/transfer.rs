@@ -73,14 +73,13 @@ impl Copy {
     /// The reading and the writing, each from its first byte to its last.
     pub fn requests(&self) -> Result<[Request; 2]> {
         let Rows { width, count, source_pitch, destination_pitch } = self.rows;
-        let extent = |pitch: usize| {
-            let valid = width > 0 && count > 0 && pitch >= width;
-            let extent = valid.then(|| pitch.saturating_mul(count - 1).saturating_add(width));
-            extent.ok_or(Error::InvalidArgument("the copy is empty or its rows overlap"))
-        };
+        if width == 0 || count == 0 || source_pitch.min(destination_pitch) < width {
+            return Err(Error::InvalidArgument("the copy is empty or its rows overlap"));
+        }
+        let extent = |pitch: usize| pitch.saturating_mul(count - 1).saturating_add(width);
         Ok([
-            self.from.request(Actor::Copy, Access::Read, extent(source_pitch)?),
-            self.to.request(Actor::Copy, Access::Write, extent(destination_pitch)?),
+            self.from.request(Actor::Copy, Access::Read, extent(source_pitch)),
+            self.to.request(Actor::Copy, Access::Write, extent(destination_pitch)),
         ])
     }
 

@@ -178,7 +178,12 @@ type Outcome<T> = std::result::Result<T, Box<Violation>>;
 impl Bus<'_> {
     /// Checks an access that goes around the caches, and gives the bytes to make it on.
     pub fn open(&mut self, request: Request, intent: Intent) -> Outcome<*mut u8> {
-        let (bytes, _) = self.reach(request, intent)?;
+        let (Address { address, is_trusted }, space) = (request.start, &self.memory.space);
+        // The host's end of most copies, about which there is nothing to look up.
+        let is_plain = is_trusted
+            && request.agents == Agents::NONE
+            && !space.arena.addresses().contains(&address.0);
+        let bytes = if is_plain { address.0 as *mut u8 } else { self.reach(request, intent)?.0 };
         if request.access == Access::Write {
             // SAFETY: the bytes were just checked, and the bus is ours.
             unsafe { self.before_store(bytes, request.len) };
@@ -274,6 +279,9 @@ impl Bus<'_> {
     }
 
     fn reach(&self, request: Request, intent: Intent) -> Outcome<(*mut u8, Grain)> {
+        if let Some(opened) = self.memory.space.open_for(request.agents, request.span(), intent) {
+            return Ok(opened);
+        }
         let Target { span, grain, is_in_heap, .. } = self.memory.resolve(request)?;
         let bytes = match is_in_heap {
             true => self.memory.space.open(span, intent),

@@ -282,6 +282,25 @@ impl Space {
         self.with(self.index_at(span.start())?, |state| state.heap.open(span, intent))
     }
 
+    /// The same with the grain, in one look, if it is in a pool and `agents` may use it.
+    pub fn open_for(
+        &self,
+        agents: Agents,
+        span: DeviceSpan,
+        intent: Intent,
+    ) -> Option<(*mut u8, Grain)> {
+        self.with(self.index_at(span.start())?, |state| {
+            let Traits { pool, granted, is_usable } = match state.unusual.is_empty() {
+                true => state.usual,
+                false => {
+                    state.heap.block_at(span.start()).map(|block| state.traits(block.start()))?
+                }
+            };
+            let pool = pool.filter(|_| is_usable && (state.everyone | granted).contains(agents))?;
+            Some((state.heap.open(span, intent)?, pool.grain()))
+        })
+    }
+
     /// Gives exactly `agents` access to an allocation, beside those that have it to all.
     pub fn grant(&self, start: DeviceAddr, agents: Agents) -> Result<()> {
         let index = self.index_at(start).ok_or(NO_ALLOCATION)?;

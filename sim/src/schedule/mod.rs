@@ -9,6 +9,7 @@ mod signal;
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -85,6 +86,7 @@ pub(crate) struct Scheduler<W> {
     changed: Condvar,
     patience: Duration,
     identity: Arc<()>,
+    is_bypassed: AtomicBool,
 }
 
 struct State<W> {
@@ -124,7 +126,15 @@ impl<W> Scheduler<W> {
             history: (runner == Runner::AnyThread).then(Vec::new),
         };
         let (state, identity) = (Mutex::new(state), Arc::new(()));
-        Self { state, changed: Condvar::new(), patience: options.patience, identity }
+        let is_bypassed = options.schedule == Schedule::Eager && runner == Runner::ItsOwnThread;
+        let (changed, patience) = (Condvar::new(), options.patience);
+        Self { state, changed, patience, identity, is_bypassed: is_bypassed.into() }
+    }
+
+    /// Whether it would run work that waits for nothing at once, and keep no record of it. Then
+    /// the caller may do that itself.
+    pub fn is_bypassed(&self) -> bool {
+        self.is_bypassed.load(Ordering::Relaxed)
     }
 
     /// Queues an operation, and runs nothing: the caller may hold a lock. Call
@@ -262,6 +272,7 @@ impl<W> Scheduler<W> {
     /// Holds the next work that this thread queues, and gives the hold's number.
     pub fn hold_next(&self) -> u64 {
         let mut state = self.state.lock();
+        self.is_bypassed.store(false, Ordering::Relaxed);
         state.holds_made += 1;
         let hold = state.holds_made;
         state.open_holds.push((hold, this_thread()));
