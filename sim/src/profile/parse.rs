@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::path::Path;
+use std::str::FromStr;
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::StringDeserializer;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
@@ -34,8 +36,19 @@ impl fmt::Display for ProfileError {
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
-fn read<'a, T: Deserialize<'a>>(value: &Value<'a>) -> Option<T> {
+fn read<T: DeserializeOwned>(value: &Value<'_>) -> Option<T> {
     T::deserialize(ValueDeserializer::from(value.clone())).ok()
+}
+
+/// One of an enum's words, in any case.
+fn read_word<T: DeserializeOwned>(value: &Value<'_>) -> Option<T> {
+    let word = value.get_ref().as_str()?.trim().to_lowercase();
+    T::deserialize(StringDeserializer::<serde::de::value::Error>::new(word)).ok()
+}
+
+/// In quotes or not.
+fn read_number<T: DeserializeOwned + FromStr>(value: &Value<'_>) -> Option<T> {
+    value.get_ref().as_str().map_or_else(|| read(value), |text| text.trim().parse().ok())
 }
 
 fn read_size(value: &Value<'_>) -> Option<usize> {
@@ -47,16 +60,19 @@ fn read_size(value: &Value<'_>) -> Option<usize> {
 
 fn set(profile: &mut Profile, key: Key, value: &Value<'_>) -> Option<()> {
     match key {
-        Key::Version => read(value).filter(|version: &i64| *version == VERSION).map(drop)?,
+        Key::Version => read_number(value).filter(|version: &i64| *version == VERSION).map(drop)?,
         Key::Description => profile.description = read(value)?,
-        Key::Vendor => profile.vendor = read(value)?,
+        Key::Vendor => profile.vendor = read_word(value)?,
         Key::Capacity => profile.capacity = read_size(value)?,
         Key::HostCapacity => profile.host_capacity = read_size(value)?,
         Key::Alignment => profile.alignment = read_size(value)?,
-        Key::MaxThreads => profile.max_threads = read(value)?,
-        Key::PeerAccess => profile.peer_access = read(value)?,
-        Key::UnifiedMemory => profile.unified_memory = read(value)?,
-        Key::Pools => profile.pools = read(value)?,
+        Key::MaxThreads => profile.max_threads = read_number(value)?,
+        Key::PeerAccess => profile.peer_access = read_word(value)?,
+        Key::UnifiedMemory => profile.unified_memory = read_word(value)?,
+        Key::Pools => {
+            profile.pools =
+                value.get_ref().as_array()?.iter().map(read_word).collect::<Option<_>>()?
+        }
     }
     Some(())
 }
@@ -138,7 +154,7 @@ impl Profile {
     pub fn from_toml(name: &str, text: &str) -> Result<Self, ProfileError> {
         let source = Source { name, text };
         let table = source.table()?;
-        let base = match table.get(&*Key::Vendor.to_string()).and_then(read) {
+        let base = match table.get(&*Key::Vendor.to_string()).and_then(read_word) {
             Some(Vendor::Hsa) => Self::hsa(),
             Some(Vendor::Cuda) | None => Self::cuda(),
         };

@@ -60,6 +60,14 @@ fn crlf_and_a_byte_order_mark_change_nothing() {
 }
 
 #[test]
+fn words_may_have_capitals_and_numbers_quotes() {
+    assert_eq!(
+        parse("version = '1'\nvendor = 'HSA'\nmax_threads = '64'\npools = ['Device-Fine']"),
+        parse("vendor = 'hsa'\nmax_threads = 64\npools = ['device-fine']")
+    );
+}
+
+#[test]
 fn an_error_has_its_line_and_what_is_accepted() {
     for (line, accepted) in [
         ("capasity = 1", "`capacity`, `host_capacity`"),
