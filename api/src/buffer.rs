@@ -17,8 +17,8 @@ const ALIGNMENT: usize = 16;
 /// Elements in device, pinned, managed or pageable memory. All that a [`Part`] can do, it does
 /// for the whole.
 ///
-/// The memory is freed when the buffer, its parts and mappings, and the queued copies and fills
-/// that name it are gone. A kernel's [`Slice`] does not keep it.
+/// The memory is freed when the buffer, its parts and its mappings are gone, and each stream that
+/// has copied or filled it has been seen to finish. A kernel's [`Slice`] does not keep it.
 pub struct Buffer<T>(Part<T>);
 
 /// A range of a [`Buffer`].
@@ -27,12 +27,14 @@ pub struct Part<T> {
     slice: Slice<T>,
 }
 
+#[derive(Debug)]
 pub(crate) struct Block {
     pub machine: Machine,
     start: DeviceAddr,
     source: Source,
 }
 
+#[derive(Debug)]
 enum Source {
     Pool(Gpu, Pool),
     /// The simulator's pageable memory, whose bounds it knows.

@@ -51,6 +51,12 @@ impl From<offsim_sim::Error> for Error {
     }
 }
 
+impl<Code> From<offsim_sim::DriverError<Code>> for Error {
+    fn from(error: offsim_sim::DriverError<Code>) -> Self {
+        error.cause.into()
+    }
+}
+
 impl From<offsim_sim::ProfileError> for Error {
     fn from(error: offsim_sim::ProfileError) -> Self {
         Self::Invalid(error.to_string())

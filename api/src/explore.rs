@@ -18,7 +18,8 @@ pub struct FailedSeeds {
 }
 
 /// Runs `test` on a new machine for each seed. Seed 0 is the eager schedule, 1 the late one, and
-/// the others are random. A test fails by an error or a panic.
+/// the others are random. A test fails by an error, by a panic, or by a kernel's fault that no call
+/// returned to it.
 ///
 /// # Panics
 /// If there are no seeds, since that would pass without a test.
@@ -30,7 +31,10 @@ pub fn explore(
     assert!(!seeds.is_empty(), "there are no seeds to try");
     let tried = seeds.end - seeds.start;
     let failure = |seed| {
-        let run = || test(&Machine::simulated(options.clone().seed(seed))?);
+        let run = || {
+            let machine = Machine::simulated(options.clone().seed(seed))?;
+            test(&machine).and_then(|()| machine.require_no_unseen_fault())
+        };
         let message = match catch_unwind(AssertUnwindSafe(run)) {
             Ok(outcome) => outcome.err()?.to_string(),
             Err(panic) => offsim_sim::panic_message(&*panic),

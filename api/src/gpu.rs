@@ -58,6 +58,11 @@ impl Gpu {
         stream.synchronize()
     }
 
+    /// Waits for the work of all its streams. Only a simulated machine can.
+    pub fn synchronize(&self) -> Result<()> {
+        Ok(self.machine.require_platform()?.synchronize(self.number())?)
+    }
+
     /// Maps host memory, as `target data` does, until the result is unmapped or dropped.
     pub fn map<T: Pod>(&self, host: impl Into<Part<T>>, map_type: MapType) -> Result<Mapped<T>> {
         Mapped::new(self.clone(), host.into(), map_type)
@@ -86,5 +91,11 @@ impl Gpu {
 
     pub(crate) fn invalid(&self, what: &str) -> Error {
         Error::Invalid(format!("{}: {what}", self.id))
+    }
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.id, self.info().name)
     }
 }

@@ -20,6 +20,8 @@ struct Shared {
     platform: Option<Arc<Platform>>,
     /// Held by host code that touches a buffer, if there is no platform to do that for it.
     host_access: Mutex<()>,
+    /// For each device, how often a destructor has passed over the error that stopped it.
+    ignored_stops: Mutex<Vec<usize>>,
 }
 
 impl Machine {
@@ -34,7 +36,7 @@ impl Machine {
     }
 
     /// Any devices. All works on them but what needs the simulator: closure kernels, holds, queries
-    /// of a stream and the history.
+    /// of a stream, waits for a whole device and the history.
     pub fn with_devices(devices: Vec<Arc<dyn Device>>, model: MemoryModel) -> Result<Self> {
         Self::new(devices, model, None)
     }
@@ -44,8 +46,9 @@ impl Machine {
         model: MemoryModel,
         platform: Option<Arc<Platform>>,
     ) -> Result<Self> {
+        let ignored_stops = Mutex::new(vec![0; devices.len()]);
         let runtime = Runtime::new(devices, model, Vec::new())?;
-        Ok(Self(Arc::new(Shared { runtime, platform, host_access: Mutex::new(()) })))
+        Ok(Self(Arc::new(Shared { runtime, platform, host_access: Mutex::new(()), ignored_stops })))
     }
 
     /// The device of this number.
@@ -100,6 +103,27 @@ impl Machine {
         self.0.host_access.lock()
     }
 
+    /// Does a destructor's work, whose error reaches nobody.
+    pub(crate) fn ignoring_errors(&self, device: usize, work: impl FnOnce() -> Result<()>) {
+        let reports = || self.platform().map_or(0, |platform| platform.stop_reports(device));
+        let before = reports();
+        if work().is_err() {
+            self.0.ignored_stops.lock()[device] += reports() - before;
+        }
+    }
+
+    /// Fails if a kernel has faulted or panicked, and no call has returned that.
+    pub(crate) fn require_no_unseen_fault(&self) -> Result<()> {
+        let Some(platform) = self.platform() else { return Ok(()) };
+        let ignored = self.0.ignored_stops.lock().clone();
+        let unseen = (0..)
+            .zip(ignored)
+            .filter(|&(device, ignored)| platform.stop_reports(device) == ignored);
+        let mut reasons =
+            unseen.filter_map(|(device, _)| platform.stop_reason(device)).map(Error::from);
+        reasons.find(|reason| !matches!(reason, Error::Lost)).map_or(Ok(()), Err)
+    }
+
     /// Replaces a fault by the model's own account of it, which has the line.
     pub(crate) fn explain<T>(&self, result: offsim_runtime::Result<T>) -> Result<T> {
         result.map_err(|error| match (&error, self.platform()) {
@@ -109,5 +133,11 @@ impl Machine {
             ) => platform.stop_reason(device as usize).map_or_else(|| error.into(), Error::from),
             _ => error.into(),
         })
+    }
+}
+
+impl std::fmt::Debug for Machine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.gpus()).finish()
     }
 }

@@ -13,6 +13,7 @@ use crate::{Gpu, Part, Result};
 ///
 /// Dropping it unmaps, and passes over any error.
 #[must_use = "dropping it unmaps the data"]
+#[derive(Debug)]
 pub struct Mapped<T> {
     gpu: Gpu,
     host: Part<T>,
@@ -102,6 +103,7 @@ impl<T> Mapped<T> {
 
 impl<T> Drop for Mapped<T> {
     fn drop(&mut self) {
-        let _ = self.leave();
+        let gpu = self.gpu.clone();
+        gpu.machine.ignoring_errors(gpu.number(), || self.leave());
     }
 }

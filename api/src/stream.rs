@@ -16,6 +16,7 @@ use crate::{Gpu, Part, Result};
 /// streams, unless an [`Event`] ties them.
 ///
 /// Dropping it waits for its work, and passes over any error.
+#[derive(Debug)]
 pub struct Stream {
     gpu: Gpu,
     handle: device::Stream,
@@ -26,6 +27,7 @@ pub struct Stream {
 }
 
 /// A point in a stream.
+#[derive(Debug)]
 pub struct Event {
     gpu: Gpu,
     handle: device::StreamEvent,
@@ -67,8 +69,10 @@ impl Stream {
         if part.block.is_pageable() {
             return Err(self.gpu.invalid("a stream cannot fill pageable memory"));
         }
-        self.queue(&[&part], || {
-            queue_fill(self.gpu.backend(), self.handle, part.slice().span(), byte)
+        let (Gpu { machine, id }, span) = (&self.gpu, part.slice().span());
+        self.queue(&[&part], || match machine.platform() {
+            Some(platform) => Ok(platform.fill_bytes(id.0 as usize, self.handle, span, byte)?),
+            None => queue_fill(self.gpu.backend(), self.handle, span, byte),
         })
     }
 
@@ -108,7 +112,13 @@ impl Stream {
 
     /// Whether all its work has landed. A host that keeps asking is polling, so in time it has.
     pub fn is_idle(&self) -> Result<bool> {
-        Ok(self.gpu.machine.require_platform()?.is_idle(self.gpu.number(), self.handle)?)
+        let platform = self.gpu.machine.require_platform()?;
+        let mut named = std::mem::take(&mut *self.in_use.lock());
+        let is_idle = platform.is_idle(self.gpu.number(), self.handle);
+        if !matches!(is_idle, Ok(true)) {
+            self.in_use.lock().append(&mut named);
+        }
+        Ok(is_idle?)
     }
 
     fn note_work(&self) {
@@ -138,10 +148,19 @@ impl Stream {
     }
 }
 
+impl Event {
+    /// Waits until the work that it marks has landed.
+    pub fn synchronize(&self) -> Result<()> {
+        let stream = self.gpu.stream()?;
+        stream.wait(self)?;
+        stream.synchronize()
+    }
+}
+
 impl Drop for Stream {
     fn drop(&mut self) {
         if *self.is_unawaited.get_mut() {
-            let _ = self.synchronize();
+            self.gpu.machine.ignoring_errors(self.gpu.number(), || self.synchronize());
         }
         // Work may still be queued. Only the simulator would notice that its memory is gone.
         if self.gpu.machine.platform().is_none() {

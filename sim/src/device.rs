@@ -70,6 +70,21 @@ impl Platform {
         self.queue(device, stream, Call::FillOrLaunch, Work::fenced(Box::new(kernel)))
     }
 
+    /// Queues the setting of bytes at any address as one operation, which a hold covers whole, on a
+    /// stream of one of [`Platform::devices`].
+    pub fn fill_bytes(
+        &self,
+        device: usize,
+        stream: Stream,
+        span: DeviceSpan,
+        byte: u8,
+    ) -> crate::Result<()> {
+        self.handles.lock().stream(device, stream)?;
+        let to = End { start: span.start().into(), agents: Agents::gpu(device) };
+        let fill = Fill { to, pattern: [byte; 4], len: span.len() };
+        self.queue(device, stream, Call::FillOrLaunch, Work::Fill(fill))
+    }
+
     /// Whether all the work queued on a stream of one of [`Platform::devices`] is done. A host
     /// that keeps asking is polling, so the work lands in time.
     pub fn is_idle(&self, device: usize, stream: Stream) -> crate::Result<bool> {

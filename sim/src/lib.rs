@@ -43,7 +43,7 @@ pub use native::DeviceProgram;
 pub use options::{Options, Schedule, UnifiedMemory};
 pub use platform::{Hold, Platform};
 pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};
-pub use schedule::{Operation, OperationKind, POLLS_PER_STEP};
+pub use schedule::{CALLS_PER_DRAIN, Operation, OperationKind, POLLS_PER_STEP};
 
 /// Whether a simulated device can run `image`.
 pub fn can_run(image: &[u8]) -> bool {

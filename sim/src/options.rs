@@ -55,10 +55,13 @@ pub struct Options {
     /// How long a wait that nothing queued can end gives other host threads to end it, before it
     /// is reported as a deadlock.
     pub patience: Duration,
+    /// After so many loads from the same few places that tell it nothing new, with no store, a
+    /// closure kernel is taken to be waiting for a write.
+    pub spin_limit: u64,
 }
 
 impl Options {
-    /// These devices, with a late schedule, seed 0 and two seconds of patience.
+    /// These devices, with a late schedule, seed 0, two seconds of patience and a spin limit of 2^24.
     pub fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
         Self {
             profiles: profiles.into_iter().collect(),
@@ -67,6 +70,7 @@ impl Options {
             injections: Vec::new(),
             unified_memory: UnifiedMemory::NotRequested,
             patience: Duration::from_secs(2),
+            spin_limit: 1 << 24,
         }
     }
 
@@ -94,6 +98,11 @@ impl Options {
     /// Sets the patience. Zero suits a test with one host thread.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Sets the spin limit.
+    pub fn spin_limit(self, spin_limit: u64) -> Self {
+        Self { spin_limit, ..self }
     }
 
     /// Whether a device's kernels reach pageable host memory.

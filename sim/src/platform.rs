@@ -1,5 +1,6 @@
 //! A machine's worth of simulated devices, which share one address space and one scheduler.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use offsim_runtime::device::{Access, DeviceInfo};
@@ -23,6 +24,8 @@ pub(crate) struct Seat {
     pub info: DeviceInfo,
     /// The error that has stopped it.
     pub stopped: OnceLock<Error>,
+    /// How often a call has returned that error.
+    stop_reports: AtomicUsize,
     pub cuda: Mutex<cuda::Context>,
 }
 
@@ -87,6 +90,7 @@ impl Platform {
                 reaches_pageable_memory: options.reaches_pageable_memory(device),
             },
             stopped: OnceLock::new(),
+            stop_reports: AtomicUsize::new(0),
             cuda: Mutex::default(),
         };
         let runner = if native.is_some() { Runner::ItsOwnThread } else { Runner::AnyThread };
@@ -128,6 +132,22 @@ impl Platform {
         self.seats.get(device)?.stopped.get().cloned()
     }
 
+    /// How often calls have met the error that has stopped a device. While that is 0, nobody knows.
+    ///
+    /// # Panics
+    /// If there is no such device.
+    pub fn stop_reports(&self, device: usize) -> usize {
+        self.seats[device].stop_reports.load(Ordering::Relaxed)
+    }
+
+    /// Waits for all the work that a device has been given.
+    ///
+    /// # Panics
+    /// If there is no such device.
+    pub fn synchronize(&self, device: usize) -> Result<()> {
+        self.wait(device, &self.scheduler.unfinished(device))
+    }
+
     /// The injections that have happened since the last call.
     pub fn take_injected(&self) -> Vec<Injected> {
         self.injector.take_happened()
@@ -158,7 +178,7 @@ impl Platform {
     /// Reads memory as host code would, without waiting for anything. A host that keeps reading
     /// is polling, so queued work lands in time.
     pub fn host_read(&self, start: DeviceAddr, into: &mut [u8]) -> Result<()> {
-        self.scheduler.poll(self);
+        self.scheduler.before_read(start.0, self);
         if !into.is_empty() {
             let (mut bus, request) =
                 (self.memory.bus(), Request::by_host(Access::Read, start, into.len()));
@@ -195,7 +215,10 @@ impl Platform {
     }
 
     pub(crate) fn require_running(&self, device: usize) -> Result<()> {
-        self.seats[device].stopped.get().map_or(Ok(()), |error| Err(error.clone()))
+        let Seat { stopped, stop_reports, .. } = &self.seats[device];
+        let Some(error) = stopped.get() else { return Ok(()) };
+        stop_reports.fetch_add(1, Ordering::Relaxed);
+        Err(error.clone())
     }
 
     /// Stops a device, unless it has stopped already.

@@ -75,8 +75,9 @@ fn call_closure(function: impl FnOnce()) -> Result<()> {
 }
 
 impl Platform {
-    fn advance(&self, device: usize, work: Work) -> Result<Step<Work>> {
-        let status = self.require_running(device);
+    fn advance(&self, operation: Operation, work: Work) -> Result<Step<Work>> {
+        let device = operation.device;
+        let status = self.stop_reason(device).map_or(Ok(()), Err);
         match work {
             Work::Callback(callback) => call_closure(|| callback(status)),
             Work::Free(start) => self.memory.bus().free(start),
@@ -93,7 +94,7 @@ impl Platform {
             Work::HostFunction(function) => call_closure(function),
             Work::Allocation(start) => self.memory.space.set_usable(start, true),
             Work::Closure { body, acquire, release } => {
-                let task = Task::new(Arc::clone(&self.memory), device, body)?;
+                let task = Task::new(Arc::clone(&self.memory), &self.options, operation, body)?;
                 let mut bus = self.memory.bus();
                 if acquire == Scope::System {
                     bus.acquire(device);
@@ -126,7 +127,7 @@ impl Platform {
 
 impl Performer<Job> for Platform {
     fn perform(&self, operation: Operation, Job { work, report_to }: Job) -> Step<Job> {
-        match self.advance(operation.device, work) {
+        match self.advance(operation, work) {
             Ok(Step::Paused(work)) => Step::Paused(Job { work, report_to }),
             Ok(Step::Stalled(work, stall)) => Step::Stalled(Job { work, report_to }, stall),
             Ok(Step::Done) => Step::Done,

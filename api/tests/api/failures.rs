@@ -4,7 +4,7 @@ use offsim_api::{Error, Failure, Gpu, Injection, MapType, Part, Profile, Result}
 
 use crate::{bytes_in_use, options, start};
 
-/// Makes three allocations, six copies, a fill and a launch.
+/// Makes three allocations, four copies, a fill and a launch.
 fn work(gpu: &Gpu, host: &Part<u8>) -> Result<()> {
     let (input, output) =
         (gpu.map(host.part(..4), MapType::TO)?, gpu.map(host.part(4..), MapType::FROM)?);
@@ -23,7 +23,7 @@ fn work(gpu: &Gpu, host: &Part<u8>) -> Result<()> {
 #[test]
 fn a_failure_at_any_call_is_returned_and_nothing_leaks() {
     for (failure, calls) in
-        [(Failure::OutOfMemory, 3), (Failure::FailedCopy, 6), (Failure::LostDevice, 11)]
+        [(Failure::OutOfMemory, 3), (Failure::FailedCopy, 4), (Failure::LostDevice, 9)]
     {
         for (call, seed) in (1..=calls + 1).flat_map(|call| [(call, 0), (call, 1)]) {
             let (machine, gpu) =

@@ -80,3 +80,21 @@ fn a_kernel_that_waits_for_the_machine_gets_an_error_and_no_hang() -> Result<()>
     assert_eq!(outcome.try_recv(), Ok(true));
     Ok(())
 }
+
+#[test]
+fn explore_fails_for_a_fault_that_no_call_returned() {
+    let explore = |test: fn(&Gpu, offsim_api::Stream, Slice<u8>) -> Result<()>| {
+        offsim_api::explore(&crate::options(offsim_api::Profile::cuda()), 0..4, |machine| {
+            let (gpu, host) = (machine.gpu(0)?, machine.host(&[0])?);
+            let mapped = gpu.map(&host, offsim_api::MapType::FROM)?;
+            test(&gpu, gpu.stream()?, mapped.slice())
+        })
+    };
+    let unseen = explore(|_, stream, slice| stream.launch(move |kernel| kernel.set(slice, 1, 0)));
+    assert_eq!(unseen.unwrap_err().failures.len(), 4);
+    explore(|gpu, _, slice| {
+        fault_of(gpu, move |kernel| kernel.set(slice, 1, 0));
+        Ok(())
+    })
+    .unwrap();
+}

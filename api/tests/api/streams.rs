@@ -85,3 +85,35 @@ fn threads_share_a_machine() {
     })
     .unwrap();
 }
+
+#[test]
+fn unrelated_work_does_not_hide_a_missing_wait() -> Result<()> {
+    let (_, gpu) = cuda();
+    let (data, other, stream) = (gpu.upload(&[1u8])?, gpu.upload(&[0])?, gpu.stream()?);
+    stream.fill(&data, 2)?;
+    for _ in 0..100 {
+        other.write(&other.to_vec()?)?;
+    }
+    assert_eq!(data.to_vec()?, [1]);
+    while data.to_vec()? != [2] {}
+    Ok(())
+}
+
+#[test]
+fn a_hold_an_event_and_the_device_can_each_be_waited_for() -> Result<()> {
+    let (machine, gpu) = cuda();
+    let (data, stream) = (gpu.upload(&[0u8; 7])?, gpu.stream()?);
+    let hold = machine.hold_next()?;
+    stream.fill(&data, 1).and(stream.fill(&data, 2))?;
+    let event = stream.record()?;
+    stream.fill(&data, 3)?;
+    hold.land()?;
+    assert_eq!(data.to_vec()?, [1; 7]);
+    event.synchronize()?;
+    assert_eq!(data.to_vec()?, [2; 7]);
+    gpu.synchronize()?;
+    assert_eq!(data.to_vec()?, [3; 7]);
+    drop(data);
+    assert!(stream.is_idle()? && crate::bytes_in_use(&machine) == 0);
+    Ok(())
+}

@@ -19,7 +19,7 @@ pub(crate) use self::task::{Body, Halt, Task};
 use crate::agent::Agents;
 use crate::memory::{Memory, Request};
 use crate::schedule::Stall;
-use crate::{Actor, Grain, Problem, Violation};
+use crate::{Actor, Dice, Grain, Problem, Violation};
 
 /// A kernel pauses after each of its first so many visible stores, then after twice as many, and
 /// so on. A pause costs microseconds.
@@ -38,6 +38,21 @@ pub struct Kernel {
     watch: PollWatch,
     /// The stores to fine-grained memory and the releases so far.
     visible_stores: u64,
+    /// `None` unless the schedule is random.
+    preemption: Option<Preemption>,
+}
+
+/// Pauses a kernel after random loads, ever more rarely, so that racing kernels interleave.
+struct Preemption {
+    dice: Dice,
+    loads: usize,
+}
+
+impl Preemption {
+    fn is_due(&mut self) -> bool {
+        self.loads += 1;
+        self.dice.one_in(self.loads.div_ceil(4) + 1)
+    }
 }
 
 impl Kernel {
@@ -93,8 +108,11 @@ impl Kernel {
         accepted: impl Fn(T) -> bool,
     ) -> T {
         loop {
-            self.watch = PollWatch::default();
+            // No pause between the load and the stall, or a write in it would be missed.
+            self.watch.reset();
+            let preemption = self.preemption.take();
             let value = self.get(slice, index);
+            self.preemption = preemption;
             if accepted(value) {
                 return value;
             }
@@ -111,7 +129,7 @@ impl Kernel {
     /// A system-scope acquire: this device now sees the coarse-grained writes of other agents.
     pub fn acquire(&mut self) {
         self.memory.bus().acquire(self.device);
-        if let Some(stall) = self.watch.looked_outside() {
+        if let Some(stall) = self.watch.acquired() {
             self.baton.pass(Halt::Stalled(stall));
         }
     }
@@ -147,13 +165,13 @@ impl Kernel {
             return;
         }
         let loaded = self.memory.bus().load(self.device, self.request(Access::Read, span), into);
-        match loaded {
-            Err(violation) => self.fault(violation),
-            Ok(grain) => {
-                if let Some(stall) = self.watch.loaded(span.start(), into, grain) {
-                    self.baton.pass(Halt::Stalled(stall));
-                }
-            }
+        if let Err(violation) = loaded {
+            self.fault(violation);
+        }
+        if let Some(stall) = self.watch.loaded(span.start(), into) {
+            self.baton.pass(Halt::Stalled(stall));
+        } else if self.preemption.as_mut().is_some_and(Preemption::is_due) {
+            self.baton.pass(Halt::Paused);
         }
     }
 

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
-use super::Kernel;
+use super::{Kernel, PollWatch, Preemption};
 use crate::memory::Memory;
 use crate::schedule::{Stall, as_closure};
-use crate::{Error, Result, Violation};
+use crate::{Dice, Error, Operation, Options, Result, Schedule, Violation};
 
 pub type Body = Box<dyn FnOnce(&mut Kernel) + Send>;
 
@@ -55,13 +55,22 @@ pub struct Task {
 
 impl Task {
     /// Makes the closure ready for its first turn.
-    pub fn new(memory: Arc<Memory>, device: usize, body: Body) -> Result<Self> {
+    pub fn new(
+        memory: Arc<Memory>,
+        options: &Options,
+        operation: Operation,
+        body: Body,
+    ) -> Result<Self> {
+        let (device, watch) = (operation.device, PollWatch::new(options.spin_limit));
+        let preemption = (options.schedule == Schedule::Random).then(|| Preemption {
+            dice: Dice::new(options.seed, &format!("kernel {}", operation.number)),
+            loads: 0,
+        });
         let ((halt_sender, halts), (turn_sender, turns)) = (channel(), channel());
         let run = move || {
             let Ok(()) = turns.recv() else { return };
             let baton = Baton { halts: halt_sender, turns, violation: RefCell::default() };
-            let mut kernel =
-                Kernel { memory, device, baton, watch: Default::default(), visible_stores: 0 };
+            let mut kernel = Kernel { memory, device, baton, watch, visible_stores: 0, preemption };
             let ended = as_closure(|| {
                 catch_unwind(AssertUnwindSafe(|| {
                     body(&mut kernel);

@@ -5,7 +5,7 @@ use offsim_runtime::{DeviceAddr, DeviceSpan};
 
 use super::{Code, Cuda, CudaError, Result, Stream};
 use crate::agent::Agents;
-use crate::memory::{Address, Found, Home, Request};
+use crate::memory::{Address, Allocation, Found, Home, Request};
 use crate::work::Work;
 use crate::{Actor, Availability, Error, PoolKind, Vendor};
 
@@ -50,6 +50,10 @@ impl Cuda {
     /// `cuMemAllocAsync`: the memory is usable once `stream` has come to this point.
     pub fn mem_alloc_async(&self, size: usize, stream: Stream) -> Result<DeviceAddr> {
         self.require_stream(stream)?;
+        if self.platform.memory.space.room(Home::Device(self.device)) < size {
+            // A driver would reuse what the stream is yet to free.
+            self.stream_synchronize(stream)?;
+        }
         let start = self.mem_alloc(size)?;
         self.platform.memory.space.set_usable(start, false)?;
         self.queue(stream, Work::Allocation(start))?;
@@ -70,6 +74,7 @@ impl Cuda {
     pub fn mem_free_async(&self, start: DeviceAddr, stream: Stream) -> Result<()> {
         self.require_stream(stream)?;
         self.require_allocation(start, |home| matches!(home, Home::Device(_)))?;
+        self.platform.memory.space.condemn(start)?;
         self.queue(stream, Work::Free(start)).map(drop)
     }
 
@@ -153,22 +158,27 @@ impl Cuda {
     /// `cuCtxEnablePeerAccess`: this context's kernels reach `peer`'s memory, and not the reverse.
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         self.require_peer(peer)?;
-        let this = Agents::gpu(self.device);
+        let (mut context, this) = (self.context(), Agents::gpu(self.device));
+        if context.peers.contains_key(&peer.device) {
+            let why = "the access is enabled already";
+            return Err(CudaError::refusal(Code::PeerAccessAlreadyEnabled, why));
+        }
         let before =
             self.platform.memory.space.change_everyone(Home::Device(peer.device), |all| all | this);
-        let again =
-            CudaError::refusal(Code::PeerAccessAlreadyEnabled, "the access is enabled already");
-        (!before.contains(this)).then_some(()).ok_or(again)
+        context.peers.insert(peer.device, before.contains(this));
+        Ok(())
     }
 
     /// `cuCtxDisablePeerAccess`.
     pub fn disable_peer_access(&self, peer: &Self) -> Result<()> {
         self.require_peer(peer)?;
-        let this = Agents::gpu(self.device);
-        let before =
-            self.platform.memory.space.change_everyone(Home::Device(peer.device), |all| all - this);
         let never = CudaError::refusal(Code::PeerAccessNotEnabled, "the access is not enabled");
-        before.contains(this).then_some(()).ok_or(never)
+        let stays = self.context().peers.remove(&peer.device).ok_or(never)?;
+        if !stays {
+            let this = Agents::gpu(self.device);
+            self.platform.memory.space.change_everyone(Home::Device(peer.device), |all| all - this);
+        }
+        Ok(())
     }
 
     fn access_to(&self, peer: &Self) -> Availability {
@@ -200,7 +210,10 @@ impl Cuda {
     }
 
     fn require_allocation(&self, start: DeviceAddr, fits: fn(Home) -> bool) -> Result<()> {
-        let home = self.platform.memory.space.allocation(start)?.home;
+        let Allocation { home, is_condemned, .. } = self.platform.memory.space.allocation(start)?;
+        if is_condemned {
+            return Err(Error::InvalidArgument("a stream is to free the memory already").into());
+        }
         Ok(fits(home)
             .then_some(())
             .ok_or(Error::InvalidArgument("another call frees that kind of memory"))?)

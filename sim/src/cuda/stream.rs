@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Code, Cuda, CudaError, Result};
 use crate::Kernel;
 use crate::inject::Call;
-use crate::schedule::{Condition, Conditions, OpId, this_thread};
+use crate::schedule::{Condition, Conditions, OpId, ThreadId, this_thread};
 use crate::work::Work;
 
 /// A `CUstream`.
@@ -18,7 +18,7 @@ pub struct Stream(Handle);
 enum Handle {
     Legacy,
     ThisThread,
-    OfThread(libc::pthread_t),
+    OfThread(ThreadId),
     Created { device: usize, number: u64 },
 }
 
@@ -45,7 +45,7 @@ pub struct Event {
     number: u64,
 }
 
-/// One device's streams and events.
+/// One device's streams, events and peers.
 #[derive(Default)]
 pub struct Context {
     made: u64,
@@ -57,6 +57,8 @@ pub struct Context {
     ahead_of_legacy: BTreeMap<Handle, OpId>,
     /// The last operation that each marks.
     events: FxHashMap<Event, Option<OpId>>,
+    /// The devices to which it has enabled access, and whether it had that in any case.
+    pub(super) peers: BTreeMap<usize, bool>,
 }
 
 fn no_handle() -> CudaError {
@@ -154,7 +156,7 @@ impl Cuda {
     /// `cuCtxSynchronize`.
     pub fn synchronize(&self) -> Result<()> {
         self.enter()?;
-        self.wait(&self.platform.scheduler.unfinished(self.device))
+        Ok(self.platform.synchronize(self.device)?)
     }
 
     /// `cuEventCreate`. Until it is recorded, it counts as complete.
@@ -207,7 +209,7 @@ impl Cuda {
     }
 
     /// `cuLaunchHostFunc`. It holds back later work, must not call CUDA, and is never called after
-    /// a fault.
+    /// a fault. It runs inside a call of the host's, so it must not wait for the host either.
     pub fn launch_host_func(
         &self,
         stream: Stream,
@@ -261,7 +263,7 @@ impl Cuda {
         seat.cuda.lock().events.get(&event).copied().ok_or_else(no_handle)
     }
 
-    fn context(&self) -> parking_lot::MutexGuard<'_, Context> {
+    pub(super) fn context(&self) -> parking_lot::MutexGuard<'_, Context> {
         self.platform.seats[self.device].cuda.lock()
     }
 }

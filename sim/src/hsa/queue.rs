@@ -1,4 +1,4 @@
-//! Queues of packets. Packets start in order, and only a barrier keeps them from overlapping.
+//! Queues of packets. Without a barrier they overlap, so their work lands in any order.
 
 use parking_lot::Mutex;
 
@@ -56,6 +56,8 @@ struct State {
     gate: Option<OpId>,
     /// The packets that may not have finished.
     packets: Vec<OpId>,
+    /// The last of them that acquires at system scope.
+    acquirer: Option<OpId>,
 }
 
 impl Hsa {
@@ -97,15 +99,25 @@ impl Queue {
         let mut state = self.state.lock();
         if barrier {
             // No later packet starts before this one can.
-            let State { gate, packets } = std::mem::take(&mut *state);
+            let State { gate, packets, .. } = std::mem::take(&mut *state);
             let after = packets.into_iter().chain(gate).map(Condition::Done).collect();
             state.gate = Some(platform.submit(self.gpu, None, after, None));
-        } else if state.packets.len() >= self.size as usize {
+        } else if state.packets.len() == state.packets.capacity() {
             platform.scheduler.keep_unfinished(&mut state.packets);
+            let unfinished = state.packets.len();
+            state.packets.reserve(unfinished);
         }
-        let work = Work::Closure { body: Box::new(kernel), acquire, release };
+        // It may run ahead of an earlier packet, but not of that one's acquire.
+        let mut acquirer = Vec::from_iter(state.acquirer);
+        platform.scheduler.keep_unfinished(&mut acquirer);
+        let fence = if acquirer.is_empty() { acquire } else { Scope::System };
+        let work = Work::Closure { body: Box::new(kernel), acquire: fence, release };
         let after = state.gate.map(Condition::Done).into_iter().collect();
-        state.packets.push(platform.submit(self.gpu, Some(work), after, completion.cloned()));
+        let packet = platform.submit(self.gpu, Some(work), after, completion.cloned());
+        state.packets.push(packet);
+        if acquire == Scope::System {
+            state.acquirer = Some(packet);
+        }
         drop(state);
         platform.scheduler.pass(platform);
         Ok(())

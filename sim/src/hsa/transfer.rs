@@ -97,7 +97,7 @@ impl Hsa {
             return Err(Error::InvalidArgument("the source and the destination overlap").into());
         }
         platform.admit(gpu, Call::Copy)?;
-        platform.scheduler.poll(platform);
+        platform.scheduler.before_read(from.get().0, platform);
         platform.copy_now(gpu, &copy)?;
         self.after_blocking_write();
         Ok(())

@@ -134,9 +134,12 @@ impl Memory {
             && lookup == Lookup::ThroughLocks
             && let Some(lock) = self.lock_at(span.start(), request.agents - Agents::HOST)
         {
-            // The host's own address is still pageable memory to whoever the lock is not for.
+            // The host counts as an agent of the range, but its code cannot use an alias.
             let is_alias = lock.alias.start() != lock.host.get();
-            let allowed = if is_alias { lock.agents } else { lock.agents | Agents::HOST };
+            let allowed = match (is_alias, request.actor) {
+                (true, Actor::Host) => lock.agents,
+                _ => lock.agents | Agents::HOST,
+            };
             match (missing(allowed), lock.alias.covers(span)) {
                 (None, true) => {
                     let start = lock.host.advanced(span.start() - lock.alias.start());
@@ -146,6 +149,7 @@ impl Memory {
                 }
                 (Some(agent), _) if is_alias => return Err(Problem::NoAccess(agent)),
                 (None, false) if is_alias => return Err(Problem::OutOfBounds(lock.alias)),
+                // To the others, the host's own address is still pageable memory.
                 _ => {}
             }
         }
@@ -191,8 +195,8 @@ impl Bus<'_> {
         Ok(bytes)
     }
 
-    /// A kernel's load. Gives the grain of the memory.
-    pub fn load(&mut self, device: usize, request: Request, into: &mut [u8]) -> Outcome<Grain> {
+    /// A kernel's load.
+    pub fn load(&mut self, device: usize, request: Request, into: &mut [u8]) -> Outcome<()> {
         let (bytes, grain) = self.reach(Request { len: into.len(), ..request }, Intent::Keep)?;
         // SAFETY: so many bytes were just checked, and the bus is ours.
         unsafe {
@@ -201,7 +205,7 @@ impl Bus<'_> {
                 Grain::Fine => bytes.copy_to(into.as_mut_ptr(), into.len()),
             }
         }
-        Ok(grain)
+        Ok(())
     }
 
     /// A kernel's store. Gives the grain of the memory.
@@ -253,8 +257,16 @@ impl Bus<'_> {
     pub fn unlock(&mut self, wanted: impl Fn(&Lock) -> bool) -> bool {
         let space = &self.memory.space;
         let Some(lock) = space.locks.write().remove(wanted) else { return false };
-        let span = lock.host_span();
-        if !space.locks.read().iter().any(|it| it.host_span().covers(span)) {
+        let mut unlocked = vec![lock.host_span()];
+        for kept in space.locks.read().iter().map(Lock::host_span) {
+            let around = |span: DeviceSpan| {
+                let (before, after) = (span.end().min(kept.start()), span.start().max(kept.end()));
+                [DeviceSpan::between(span.start(), before), DeviceSpan::between(after, span.end())]
+            };
+            unlocked =
+                unlocked.into_iter().flat_map(around).filter(|span| !span.is_empty()).collect();
+        }
+        for span in unlocked {
             let bytes = space.open(span, Intent::Keep).unwrap_or(span.start().0 as *mut u8);
             self.forget(Some(bytes), span.len());
         }

@@ -52,7 +52,8 @@ impl Arena {
             format!(
                 "cannot reserve {} GiB of address space for device memory ({error}); \
                  lift the limit on \
-                 address space (ulimit -v), as the range uses no memory until it is allocated",
+                 address space (ulimit -v), as the range uses no memory until it is allocated; \
+                 without such a limit, too many or too large devices are live at once",
                 2 * gib
             )
         })?;

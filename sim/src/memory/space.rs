@@ -62,6 +62,8 @@ pub struct Allocation {
     pub agents: Agents,
     /// False while a stream has yet to reach its allocation.
     pub is_usable: bool,
+    /// Whether a stream is to free it.
+    pub is_condemned: bool,
 }
 
 impl Allocation {
@@ -84,6 +86,7 @@ struct Traits {
     pool: Option<PoolKind>,
     granted: Agents,
     is_usable: bool,
+    is_condemned: bool,
 }
 
 struct Area {
@@ -118,8 +121,15 @@ impl AreaState {
 
     fn allocation_at(&mut self, home: Home, address: DeviceAddr) -> Option<Allocation> {
         let span = self.heap.block_at(address)?;
-        let Traits { pool, granted, is_usable } = self.traits(span.start());
-        Some(Allocation { span, home, pool, agents: self.everyone | granted, is_usable })
+        let Traits { pool, granted, is_usable, is_condemned } = self.traits(span.start());
+        Some(Allocation {
+            span,
+            home,
+            pool,
+            agents: self.everyone | granted,
+            is_usable,
+            is_condemned,
+        })
     }
 
     fn require_start(&mut self, address: DeviceAddr) -> Result<()> {
@@ -220,7 +230,8 @@ impl Space {
                 Heap::new(region, capacity, alignment, options.seed, viewers, guards.clone())
             };
             let heap = heap.with_key(key);
-            let usual = Traits { pool, granted: Agents::NONE, is_usable: true };
+            let usual =
+                Traits { pool, granted: Agents::NONE, is_usable: true, is_condemned: false };
             let state =
                 Mutex::new(AreaState { heap, everyone, usual, unusual: FxHashMap::default() });
             space.areas.push(Area {
@@ -290,7 +301,7 @@ impl Space {
         intent: Intent,
     ) -> Option<(*mut u8, Grain)> {
         self.with(self.index_at(span.start())?, |state| {
-            let Traits { pool, granted, is_usable } = match state.unusual.is_empty() {
+            let Traits { pool, granted, is_usable, .. } = match state.unusual.is_empty() {
                 true => state.usual,
                 false => {
                     state.heap.block_at(span.start()).map(|block| state.traits(block.start()))?
@@ -313,10 +324,16 @@ impl Space {
     }
 
     pub fn set_usable(&self, start: DeviceAddr, is_usable: bool) -> Result<()> {
+        self.change(start, |traits| traits.is_usable = is_usable)
+    }
+
+    pub fn condemn(&self, start: DeviceAddr) -> Result<()> {
+        self.change(start, |traits| traits.is_condemned = true)
+    }
+
+    fn change(&self, start: DeviceAddr, change: impl FnOnce(&mut Traits)) -> Result<()> {
         self.with(self.index_at(start).ok_or(NO_ALLOCATION)?, |state| {
-            state.require_start(start)?;
-            state.change(start, |traits| traits.is_usable = is_usable);
-            Ok(())
+            state.require_start(start).map(|()| state.change(start, change))
         })
     }
 

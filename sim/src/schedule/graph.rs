@@ -6,7 +6,7 @@ use std::fmt;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::Signal;
+use super::{Signal, ThreadId};
 
 /// An operation's place among all that a platform was given, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,6 +72,8 @@ pub(crate) enum Stall {
     Polling,
     /// It goes on only if memory changes.
     Blocked,
+    /// The same, as far as can be told from how long it has polled.
+    Spinning,
 }
 
 pub(super) struct Op<W> {
@@ -79,7 +81,7 @@ pub(super) struct Op<W> {
     /// `None` for a barrier, and while the work runs.
     pub work: Option<W>,
     /// The thread that queued it.
-    pub thread: libc::pthread_t,
+    pub thread: ThreadId,
     /// With the number of changes to memory that it has seen.
     pub stall: Option<(Stall, u64)>,
     /// When it was queued or last ran, in turns.
@@ -120,7 +122,7 @@ impl<W> Graph<W> {
             Condition::Released => true,
         });
         if let Some(signal) = &op.completion {
-            signal.links().producers.push(id);
+            signal.links().producers.insert(id);
         }
         if op.conditions.is_empty() {
             self.unblock(id, op.label.kind);
@@ -182,6 +184,11 @@ impl<W> Graph<W> {
         };
         let first = |only_roots| {
             stuck.iter().find_map(|op| match op.stall {
+                Some((Stall::Spinning, _)) => Some(format!(
+                    "{} seems to wait for a write that it never sees; if it is only long, \
+                     raise `Options::spin_limit`",
+                    op.label
+                )),
                 Some(_) => Some(format!("{} waits for a write that it never sees", op.label)),
                 None => op.conditions.iter().find_map(|it| reason(op, it, only_roots)),
             })
@@ -219,7 +226,7 @@ impl<W> Graph<W> {
             self.meet(dependent, |it| matches!(it, Condition::Done(earlier) if *earlier == id));
         }
         if let Some(signal) = op.completion {
-            signal.links().producers.retain(|&producer| producer != id);
+            signal.links().producers.remove(&id);
             self.store(&signal, if succeeded { signal.value().wrapping_sub(1) } else { -1 });
         }
     }

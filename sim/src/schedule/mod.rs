@@ -3,11 +3,11 @@
 //! It has no thread of its own. Work runs inside the host's calls, one step at a time, so the same
 //! seed and calls give the same run.
 
+mod caller;
 mod choice;
 mod graph;
 mod signal;
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,6 +15,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::caller::{ThreadId, as_closure, refuse_in_closure, this_thread};
 pub(crate) use self::choice::Runner;
 use self::choice::{Chooser, Occasion};
 pub(crate) use self::graph::{Condition, Conditions, OpId, Stall};
@@ -24,34 +25,15 @@ pub use self::signal::Signal;
 use crate::dice::Dice;
 use crate::{Error, Options, Result, Schedule};
 
-/// After so many looks at unfinished work, some of it lands, since a correct host may poll.
+/// A correct host may poll. So after this many queries, or reads of the same place, some work lands.
 pub const POLLS_PER_STEP: u32 = 32;
+/// It can also poll in ways that look like other work. So after this many waits and reads of any
+/// kind, all lands that can.
+pub const CALLS_PER_DRAIN: u32 = 1024;
+/// A host may poll this many places in turn.
+const WATCHED: usize = 4;
 /// A call that does not wait gives kernels that poll each other only so many turns.
 const STALLED_TURNS_IN_PASSING: usize = 16;
-
-thread_local! {
-    /// Set while this thread runs a user's closure, whose own operation could never end first.
-    static IN_CLOSURE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs a user's closure.
-pub(crate) fn as_closure<T>(body: impl FnOnce() -> T) -> T {
-    let outer = IN_CLOSURE.replace(true);
-    let result = body();
-    IN_CLOSURE.set(outer);
-    result
-}
-
-/// Fails inside a user's closure.
-pub(crate) fn refuse_in_closure() -> Result<()> {
-    if IN_CLOSURE.get() { Err(Error::NotPermitted) } else { Ok(()) }
-}
-
-/// Not `std::thread`, whose handle takes the loader's lock to register a destructor.
-pub(crate) fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
-}
 
 /// How far an operation got in its turn.
 pub(crate) enum Step<W> {
@@ -97,9 +79,12 @@ struct State<W> {
     turns: u64,
     running: usize,
     polls: u32,
+    calls: u32,
+    /// The places that the host has read last.
+    read: [usize; WATCHED],
     holds_made: u64,
     /// The holds that wait for their thread's next operation, oldest first.
-    open_holds: Vec<(u64, libc::pthread_t)>,
+    open_holds: Vec<(u64, ThreadId)>,
     /// The operation of each of the others.
     held: FxHashMap<u64, OpId>,
     /// `None` if it is not kept.
@@ -113,12 +98,14 @@ impl<W> Scheduler<W> {
         let dice = Dice::new(options.seed, "schedule");
         let state = State {
             graph: Graph::new(),
-            chooser: Chooser { schedule: options.schedule, runner, dice },
+            chooser: Chooser::new(options.schedule, runner, dice),
             operations: 0,
             signals: 0,
             turns: 0,
             running: 0,
             polls: 0,
+            calls: 0,
+            read: [0; WATCHED],
             holds_made: 0,
             open_holds: Vec::new(),
             held: FxHashMap::default(),
@@ -153,7 +140,7 @@ impl<W> Scheduler<W> {
             conditions.push(Condition::Released);
         }
         if state.graph.ops.is_empty() {
-            state.polls = 0;
+            (state.polls, state.calls) = (0, 0);
         }
         let (label, last_turn) = (Operation { number: id.0, kind, device }, state.turns);
         let dependents = Default::default();
@@ -169,9 +156,21 @@ impl<W> Scheduler<W> {
         self.run_in_passing(&mut self.state.lock(), performer);
     }
 
-    /// As [`Scheduler::pass`], at a call by which the host could be polling.
+    /// As [`Scheduler::pass`], at a call by which the host is polling.
     pub fn poll(&self, performer: &impl Performer<W>) {
         self.count_poll(&mut self.state.lock(), performer);
+    }
+
+    /// As [`Scheduler::pass`], at a read of `address`.
+    pub fn before_read(&self, address: usize, performer: &impl Performer<W>) {
+        let state = &mut self.state.lock();
+        if state.read.contains(&address) {
+            self.count_poll(state, performer);
+        } else {
+            state.read.rotate_right(1);
+            state.read[0] = address;
+            self.count_call(state, performer);
+        }
     }
 
     /// Polls, and says whether these are all done.
@@ -180,15 +179,7 @@ impl<W> Scheduler<W> {
         if self.count_poll(state, performer) {
             // Not one step in so many polls, or a long queue would take for ever to drain.
             let needed = state.graph.with_ancestors(ops.to_vec());
-            while let Some(id) = state
-                .graph
-                .ready
-                .iter()
-                .copied()
-                .rfind(|id| needed.contains(id) && state.graph.ops[id].stall.is_none())
-            {
-                self.give_turn(state, id, performer);
-            }
+            self.drain(state, |id| needed.contains(id), performer);
         }
         ops.iter().all(|&id| state.graph.is_done(id))
     }
@@ -214,7 +205,7 @@ impl<W> Scheduler<W> {
             let (number, value) = (signal.number(), signal.value());
             format!("signal {number} is {value}, and no queued work changes it")
         };
-        let producers = || signal.links().producers.clone();
+        let producers = || signal.links().producers.iter().copied().collect();
         self.wait_until(|_| accepted(signal.value()), producers, unchanging, performer)
     }
 
@@ -306,7 +297,7 @@ impl<W> Scheduler<W> {
 
     /// Says whether this poll was the one at which something had to land.
     fn count_poll(&self, state: &mut Guard<'_, W>, performer: &impl Performer<W>) -> bool {
-        if state.graph.ready.is_empty() || IN_CLOSURE.get() {
+        if state.graph.ready.is_empty() || caller::is_in_closure() {
             return false;
         }
         self.run_in_passing(state, performer);
@@ -316,6 +307,35 @@ impl<W> Scheduler<W> {
             self.give_turn(state, id, performer);
         }
         is_due
+    }
+
+    fn count_call(&self, state: &mut Guard<'_, W>, performer: &impl Performer<W>) {
+        if state.graph.ready.is_empty() || caller::is_in_closure() {
+            return;
+        }
+        self.run_in_passing(state, performer);
+        state.calls = (state.calls + 1) % CALLS_PER_DRAIN;
+        if state.calls == 0 && state.chooser.runner == Runner::AnyThread {
+            if let Some(id) = state.choose(performer, Occasion::Polling) {
+                self.give_turn(state, id, performer);
+            }
+            self.drain(state, |_| true, performer);
+        }
+    }
+
+    /// Runs what is `wanted`, until each is done or has stalled.
+    fn drain(
+        &self,
+        state: &mut Guard<'_, W>,
+        wanted: impl Fn(&OpId) -> bool,
+        performer: &impl Performer<W>,
+    ) {
+        let is_fresh = |graph: &Graph<W>, id: &OpId| wanted(id) && graph.ops[id].stall.is_none();
+        while let Some(id) =
+            state.graph.ready.iter().copied().rfind(|id| is_fresh(&state.graph, id))
+        {
+            self.give_turn(state, id, performer);
+        }
     }
 
     fn wait_until(
@@ -344,7 +364,7 @@ impl<W> Scheduler<W> {
             }
         }
         // A host can poll by copying a flag back, too.
-        self.count_poll(state, performer);
+        self.count_call(state, performer);
         Ok(())
     }
 
@@ -372,7 +392,7 @@ impl<W> Scheduler<W> {
 
 impl<W> State<W> {
     fn choose(&mut self, performer: &impl Performer<W>, occasion: Occasion<'_>) -> Option<OpId> {
-        if self.graph.ready.is_empty() || IN_CLOSURE.get() {
+        if self.graph.ready.is_empty() || caller::is_in_closure() {
             return None;
         }
         self.chooser.choose(&self.graph, performer.changes(), occasion)

@@ -1,5 +1,6 @@
 //! A counter that work waits on, and decrements when it ends.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -26,7 +27,7 @@ pub(super) struct Links {
     /// The work that has not seen it at 0 yet.
     pub waiters: Vec<OpId>,
     /// The unfinished work that will decrement it.
-    pub producers: Vec<OpId>,
+    pub producers: BTreeSet<OpId>,
     /// Whether the last wait for it returned early.
     pub woke_early: bool,
 }

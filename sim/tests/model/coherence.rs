@@ -170,6 +170,39 @@ fn polling_coarse_grained_memory_ends_only_with_an_acquire() {
     let waiting = outcome(|kernel, flag| _ = kernel.wait_until(word(flag), 0, |flag| flag == 1));
     let spinning = outcome(|kernel, flag| while kernel.get(word(flag), 0) == 0 {});
     for stuck in [waiting, spinning] {
-        assert!(matches!(stuck, Err(Error::Deadlock(why)) if why.contains("waits for a write")));
+        assert!(
+            matches!(stuck, Err(Error::Deadlock(why)) if why.contains("for a write that it never sees"))
+        );
     }
+}
+
+#[test]
+fn undoing_a_lock_keeps_the_writes_through_one_that_overlaps_it() {
+    let hsa = eager();
+    let host = pageable(hsa.platform(), 0);
+    let [_, second] = [host, host + 4].map(|start| hsa.memory_lock(start, 8, &[]).unwrap());
+    let finish = start_writer(&hsa, second, |_| {});
+    hsa.memory_unlock(host).unwrap();
+    finish();
+    assert_eq!(peek(hsa.platform(), host + 4), 2);
+}
+
+#[test]
+fn a_packet_that_overtakes_another_still_comes_after_its_acquire() {
+    let hsa = hsa();
+    let (data, seen, done) =
+        (shared(&hsa, DeviceCoarse, 1), shared(&hsa, HostFine, 0), hsa.signal_create(1));
+    assert_eq!(load(&hsa, GPU, Header::ORDERED, data), 1);
+    poke(hsa.platform(), data, 2);
+    let queue = hsa.queue_create(GPU, 64).unwrap();
+    queue.dispatch(Header::UNORDERED, None, |_| {}).unwrap();
+    let look = move |kernel: &mut Kernel| {
+        let value = kernel.get(word(data), 0);
+        kernel.set(word(seen), 0, value);
+    };
+    queue
+        .dispatch(Header { acquire: Scope::None, ..Header::UNORDERED }, Some(&done), look)
+        .unwrap();
+    await_zero(&hsa, &done).unwrap();
+    assert_eq!(peek(hsa.platform(), seen), 2);
 }

@@ -304,18 +304,30 @@ fn peer_access_is_one_way_and_copies_need_none() {
 
 #[test]
 fn the_profile_says_whether_devices_are_peers() {
-    for (peer_access, refusal) in [
-        (Availability::Never, Code::PeerAccessUnsupported),
-        (Availability::Always, Code::PeerAccessAlreadyEnabled),
-    ] {
+    for (peer_access, refusal) in
+        [(Availability::Never, Some(Code::PeerAccessUnsupported)), (Availability::Always, None)]
+    {
         let mut profile = Profile::cuda();
         profile.peer_access = peer_access;
         let cuda = cuda_with(options(profile));
         let peer = cuda.platform().cuda(1).unwrap();
-        assert_eq!(code(cuda.enable_peer_access(&peer)), refusal);
+        let toggled = cuda.enable_peer_access(&peer).and(cuda.disable_peer_access(&peer));
+        assert_eq!(toggled.err().map(|error| error.code), refusal);
         assert_eq!(
             kernel_problem(&cuda, peer.mem_alloc(4).unwrap()).is_none(),
             cuda.can_access_peer(&peer)
         );
     }
+}
+
+#[test]
+fn a_stream_reuses_what_it_is_to_free_and_frees_it_once() {
+    let cuda = cuda();
+    for _ in 0..5 {
+        let block = cuda.mem_alloc_async(30 << 30, Stream::LEGACY).unwrap();
+        cuda.mem_free_async(block, Stream::LEGACY).unwrap();
+        let again = [code(cuda.mem_free_async(block, Stream::LEGACY)), code(cuda.mem_free(block))];
+        assert_eq!(again, [Code::InvalidValue; 2]);
+    }
+    cuda.synchronize().unwrap();
 }

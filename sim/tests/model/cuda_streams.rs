@@ -172,3 +172,15 @@ fn a_misaligned_access_and_a_panic_have_their_own_codes() {
     let error = peer.synchronize().unwrap_err();
     assert!(error.code == Code::Assert && error.to_string().ends_with("not here"), "{error}");
 }
+
+#[test]
+fn a_new_thread_does_not_inherit_the_stream_of_one_that_has_ended() {
+    let cuda = cuda();
+    let [first, second] = [cuda.clone(), cuda.clone()];
+    let flag = std::thread::spawn(move || set_flag(&first, Stream::PER_THREAD)).join().unwrap();
+    std::thread::spawn(move || second.stream_synchronize(Stream::PER_THREAD))
+        .join()
+        .unwrap()
+        .unwrap();
+    assert_eq!(peek(cuda.platform(), flag), 0);
+}

@@ -214,6 +214,17 @@ fn both_agents_of_an_async_copy_must_reach_both_ranges() {
 }
 
 #[test]
+fn the_host_is_an_agent_of_locked_memory_but_cannot_use_its_alias() {
+    let hsa = hsa();
+    let alias = hsa.memory_lock(pageable(hsa.platform(), 7), 4, &[]).unwrap();
+    let (block, done) = (shared(&hsa, DeviceCoarse, 0), hsa.signal_create(1));
+    hsa.memory_async_copy(Place::new(block, GPU), Place::new(alias, Agent::Host), 4, &[], &done)
+        .unwrap();
+    await_zero(&hsa, &done).unwrap();
+    assert!(peek(hsa.platform(), block) == 7 && hsa.platform().host_read(alias, &mut [0]).is_err());
+}
+
+#[test]
 fn async_copies_are_ordered_only_by_their_signals() {
     for (is_chained, expected) in [(false, 0), (true, 7)] {
         let hsa = hsa();

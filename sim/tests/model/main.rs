@@ -23,7 +23,7 @@ const PEER: Agent = Agent::Gpu(1);
 
 /// Three devices under the late schedule, for one host thread.
 fn options(profile: Profile) -> Options {
-    Options::new(vec![profile; 3]).patience(Duration::ZERO)
+    Options::new(vec![profile; 3]).patience(Duration::ZERO).spin_limit(200_000)
 }
 
 fn cuda_with(options: Options) -> Cuda {

@@ -134,7 +134,7 @@ fn a_host_that_polls_in_any_way_sees_the_work_land() {
         let cuda = under(seed);
         let ([stream], flag) = (streams(&cuda), pinned(&cuda, 0));
         cuda.memset_async(flag, 1u32, 1, stream).unwrap();
-        assert!((0..offsim_sim::POLLS_PER_STEP).any(|_| has_landed(&cuda, stream, flag)));
+        assert!((0..=offsim_sim::CALLS_PER_DRAIN).any(|_| has_landed(&cuda, stream, flag)));
     }
 }
 
@@ -203,4 +203,44 @@ fn a_long_queue_behind_a_hold_drains() {
     hold.release();
     cuda.event_synchronize(event).unwrap();
     assert_eq!(order(&cuda).len(), 20_000);
+}
+
+#[test]
+fn a_random_schedule_interleaves_kernels_so_that_updates_get_lost() {
+    let total = |seed| {
+        let cuda = under(seed);
+        let (cell, result) = (cuda.mem_alloc(4).unwrap(), pinned(&cuda, 0));
+        cuda.memcpy(cell, result, 4).unwrap();
+        for stream in streams::<2>(&cuda) {
+            let increment = move |kernel: &mut offsim_sim::Kernel| {
+                let value = kernel.get(word(cell), 0);
+                kernel.set(word(cell), 0, value + 1);
+            };
+            cuda.launch(stream, increment).unwrap();
+        }
+        cuda.synchronize().and(cuda.memcpy(result, cell, 4)).unwrap();
+        peek(cuda.platform(), result)
+    };
+    assert_eq!((0..16).map(total).collect::<HashSet<_>>(), [1, 2].into());
+}
+
+#[test]
+fn a_kernel_that_polls_device_memory_does_not_starve_its_writer() {
+    let polls: [fn(&mut offsim_sim::Kernel, Slice<u32>); 2] = [
+        |kernel, flags| {
+            while kernel.get(flags, 0) == 0 {
+                kernel.set(flags, 1, 1);
+            }
+        },
+        |kernel, flags| while (0..flags.len()).all(|index| kernel.get(flags, index) == 0) {},
+    ];
+    for poll in polls {
+        let cuda = cuda();
+        let ([poller, writer], flags) =
+            (streams(&cuda), Slice::new(cuda.mem_alloc(64).unwrap(), 16));
+        cuda.memset(flags.address(), 0u32, 16).and(cuda.synchronize()).unwrap();
+        cuda.launch(poller, move |kernel| poll(kernel, flags)).unwrap();
+        cuda.launch(writer, move |kernel| kernel.set(flags, 0, 1)).unwrap();
+        cuda.stream_synchronize(poller).unwrap();
+    }
 }
