@@ -35,6 +35,7 @@ offsim_process::libomp_functions! {
     fn omp_pause_resource_all(kind: i32) -> i32;
     fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
     fn omp_get_level() -> i32;
+    fn omp_get_num_threads() -> i32;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> usize;
     fn __kmpc_omp_task(ident: *const Ident, thread: i32, task: *mut Task) -> i32;
     fn __kmpc_omp_taskwait(ident: *const Ident, thread: i32) -> i32;
@@ -43,14 +44,33 @@ offsim_process::libomp_functions! {
     fn __kmpc_barrier(ident: *const Ident, thread: i32);
     fn __kmpc_cancel_barrier(ident: *const Ident, thread: i32) -> i32;
     fn __kmpc_fork_call(ident: *const Ident, count: i32, body: usize, argument: usize);
-    fn __kmpc_omp_wait_deps(
+    fn __kmpc_end_serialized_parallel(ident: *const Ident, thread: i32);
+    fn __kmpc_copyprivate(
+        ident: *const Ident,
+        thread: i32,
+        size: usize,
+        data: *mut c_void,
+        copy: *mut c_void,
+        is_source: i32,
+    );
+    fn __kmpc_reduce(
         ident: *const Ident,
         thread: i32,
         count: i32,
-        dependences: *mut Dependence,
-        unaliased_count: i32,
-        unaliased: *mut Dependence,
-    );
+        size: usize,
+        data: *mut c_void,
+        combine: *mut c_void,
+        lock: *mut c_void,
+    ) -> i32;
+    fn __kmpc_end_reduce(ident: *const Ident, thread: i32, lock: *mut c_void);
+    fn __kmpc_omp_task_alloc(
+        ident: *const Ident,
+        thread: i32,
+        flags: i32,
+        task_size: usize,
+        shared_size: usize,
+        entry: Option<TaskEntry>,
+    ) -> *mut Task;
     fn __kmpc_omp_target_task_alloc(
         ident: *const Ident,
         thread: i32,
@@ -78,4 +98,9 @@ offsim_process::libomp_functions! {
         unaliased: *mut Dependence,
         nowait: i32,
     );
+}
+
+/// For a call with any number of arguments.
+pub fn fork_call_address() -> usize {
+    symbols::__kmpc_fork_call.get() as usize
 }

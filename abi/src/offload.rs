@@ -56,7 +56,7 @@ pub fn prepare() -> CpuSet {
     })
 }
 
-pub fn is_forked_child() -> bool {
+fn is_forked_child() -> bool {
     IS_FORKED_CHILD.load(Ordering::Relaxed)
 }
 

@@ -70,6 +70,12 @@ pub fn notice(site: &'static Site, message: Message) {
     }
 }
 
+/// Tells `offsim run` that the seed may not repeat this run's order of `nowait` work.
+pub fn note_order_left_to_chance() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| write(&Record::OrderLeftToChance));
+}
+
 /// Makes this thread the one that ends the process, and stops it for good if another is. What
 /// goes wrong after the first fatal error is only its consequence.
 pub fn claim_ending() {

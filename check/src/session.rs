@@ -75,6 +75,8 @@ impl<S: Serialize + DeserializeOwned> Settings<S> {
 pub enum Record {
     /// A process of this executable has reached the runtime.
     Attached(OsString),
+    /// The seed did not decide the whole order of `nowait` work.
+    OrderLeftToChance,
     /// A bug in the program.
     Finding(Finding),
     /// Worth knowing; it does not change the exit status.
@@ -87,7 +89,7 @@ impl Record {
     /// What it says, without its places.
     pub fn headline(&self) -> Option<String> {
         match self {
-            Self::Attached(_) => None,
+            Self::Attached(_) | Self::OrderLeftToChance => None,
             Self::Finding(finding) => Some(format!("{}: {}", finding.kind, finding.message)),
             Self::Notice(message) | Self::Failure(message) => Some(message.message.clone()),
         }
@@ -95,7 +97,7 @@ impl Record {
 
     fn traces(&self) -> Vec<&Trace> {
         match self {
-            Self::Attached(_) => Vec::new(),
+            Self::Attached(_) | Self::OrderLeftToChance => Vec::new(),
             Self::Finding(finding) => {
                 finding.notes.iter().map(|note| &note.place).chain([&finding.place]).collect()
             }

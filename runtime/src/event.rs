@@ -46,7 +46,7 @@ pub enum TaskingCall {
     BeginTaskgroup,
     /// The end of a `taskgroup`.
     EndTaskgroup,
-    /// A barrier.
+    /// A barrier, or a call that may hold one.
     Barrier,
     /// The start of a parallel region.
     Fork,

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use offsim_check::Severity;
 use offsim_check::report::{Report, SeedOutcome};
 use offsim_check::session::{FAILURE_STATUS, FINDING_STATUS};
-use offsim_sim::{Profile, Schedule};
+use offsim_sim::Profile;
 
 pub use self::options::Options;
 use self::report_file::ReportFile;
@@ -46,24 +46,22 @@ pub fn run(options: &Options) -> Result<u8> {
     })
 }
 
-/// One with a finding, if there is one. An eager run only if need be, as the timing of its threads
-/// is left to chance.
+/// One with a finding, and then one that is repeatable, if there is such a one.
 fn failure_to_repeat(outcomes: &[SeedOutcome]) -> Option<SeedOutcome> {
     let failed = outcomes.iter().copied().filter(|outcome| outcome.status != 0);
-    failed.min_by_key(|it| {
-        (it.status != FINDING_STATUS, Schedule::of_seed(it.seed) == Schedule::Eager)
-    })
+    failed.min_by_key(|it| (it.status != FINDING_STATUS, !it.repeatable))
 }
 
 fn summarize(options: &Options, outcomes: &[SeedOutcome]) {
     let tried = outcomes.len();
-    let Some(SeedOutcome { seed, .. }) = failure_to_repeat(outcomes) else {
+    let Some(SeedOutcome { seed, repeatable, .. }) = failure_to_repeat(outcomes) else {
         return tell(&format!("offsim: {tried} of {tried} seeds passed"));
     };
     let failed = outcomes.iter().filter(|outcome| outcome.status != 0);
     let failed: Vec<_> = failed.map(|outcome| outcome.seed.to_string()).collect();
     tell(&format!("offsim: {} of {tried} seeds failed: {}", failed.len(), failed.join(", ")));
-    tell(&format!("offsim: to repeat seed {seed}:\n  {}", options.command_for(seed)));
+    let caveat = if repeatable { "" } else { " (any nowait work may land in another order)" };
+    tell(&format!("offsim: to repeat seed {seed}{caveat}:\n  {}", options.command_for(seed)));
 }
 
 fn tell(text: &str) {

@@ -14,6 +14,7 @@ use offsim_check::session::{
     Settings, how_to_build,
 };
 use offsim_check::{Message, Severity};
+use offsim_sim::Schedule;
 
 use super::input::Input;
 use super::supervisor::Supervisor;
@@ -34,6 +35,7 @@ pub struct Session<'a> {
 struct Tally {
     errors: usize,
     notices: usize,
+    was_left_to_chance: bool,
 }
 
 impl<'a> Session<'a> {
@@ -88,8 +90,10 @@ impl<'a> Session<'a> {
             if let Some(signal) = supervisor.interruption().filter(|_| is_one_of_several) {
                 bail!("signal {signal} stopped the run at seed {seed}");
             }
+            let repeatable = settings.simulation.schedule != Schedule::Eager
+                && !self.this_run.was_left_to_chance;
             let status = self.conclude(status);
-            self.reporter.report.seeds.push(SeedOutcome { seed, status });
+            self.reporter.report.seeds.push(SeedOutcome { seed, status, repeatable });
             if is_one_of_several && status != 0 {
                 tell(&format!("offsim: seed {seed} failed with exit status {status}"));
             }
@@ -138,6 +142,7 @@ impl<'a> Session<'a> {
                 self.this_run.errors += usize::from(it.severity == Severity::Error)
             }
             Record::Notice(_) => self.this_run.notices += 1,
+            Record::OrderLeftToChance => self.this_run.was_left_to_chance = true,
             Record::Failure(_) => {}
         }
         if let Some(text) = self.reporter.add(record) {

@@ -29,6 +29,8 @@ fn the_late_seed_makes_each_race_wrong_across_a_sleep() {
         "kernels_without_depend",
         "waits_for_the_wrong_task",
         "trusts_an_inner_barrier",
+        "other_thread_reads",
+        "host_task_without_depend",
     ] {
         for program in [&*PROGRAM, &*BY_CLANG_19] {
             let run = Scratch::new().run(["--seed", "1", program, case]);
@@ -93,12 +95,55 @@ fn correct_programs_pass_under_every_seed() {
         ("leaves_the_unmap_to_the_exit", "3"),
     ] {
         let run = run(&["--seeds", seeds], case);
-        assert_eq!(
-            (run.status, run.stderr),
-            (0, format!("offsim: {seeds} of {seeds} seeds passed\n")),
-            "{case}"
+        let passed = format!("offsim: {seeds} of {seeds} seeds passed\n");
+        assert!(
+            run.status == 0 && run.report.findings.is_empty() && run.stderr.ends_with(&passed),
+            "{case}: {run:#?}"
         );
     }
+}
+
+#[test]
+fn the_user_is_told_when_work_is_held_less_or_cannot_be() {
+    assert!(run(&["--seed", "1"], "polls_for_stores").stderr.contains("held for less time"));
+    let scratch = Scratch::new();
+    let mut offsim = scratch.offsim();
+    offsim.env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0").args([
+        "--seed",
+        "1",
+        &PROGRAM,
+        "read_before_taskwait",
+    ]);
+    let run = scratch.finish(offsim.output().unwrap());
+    assert!(run.status == 0 && run.stderr.contains("too few helper threads"), "{run:#?}");
+}
+
+#[test]
+fn a_child_of_fork_is_free_of_its_parents_gate() {
+    assert_eq!(run(&["--seed", "1"], "forks_with_work_pending").status, 0);
+}
+
+#[test]
+fn held_work_is_not_lost_at_exit() {
+    assert_eq!(
+        run(&["--seed", "1", "--seeds", "4"], "leaves_a_long_chain_to_the_exit").stdout,
+        "last\n".repeat(4)
+    );
+}
+
+#[test]
+fn a_seed_repeats_its_order_or_says_that_it_may_not() {
+    let orders = || run(&["--seed", "2", "--seeds", "4"], "shows_its_order");
+    let (first, second) = (orders(), orders());
+    assert!(first.report.seeds.iter().all(|outcome| outcome.repeatable), "{first:#?}");
+    assert_eq!((first.stdout.split_whitespace().count(), &first.stdout), (80, &second.stdout));
+    assert!(
+        run(&["--seeds", "2"], "shows_its_order")
+            .report
+            .seeds
+            .iter()
+            .all(|outcome| !outcome.repeatable)
+    );
 }
 
 #[test]

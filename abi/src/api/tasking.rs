@@ -92,7 +92,7 @@ macro_rules! interpose {
 }
 
 interpose! {
-    __kmpc_omp_task_alloc => CreateTask,
+    __kmpc_omp_task_alloc => CreateTask by allocate_task,
     __kmpc_omp_target_task_alloc => CreateTargetTask by allocate_target_task,
     __kmpc_omp_task => Submit by submit,
     __kmpc_omp_task_with_deps => SubmitWithDependences by submit_with_dependences,
@@ -105,5 +105,9 @@ interpose! {
     __kmpc_end_taskgroup => EndTaskgroup by end_taskgroup,
     __kmpc_barrier => Barrier by barrier,
     __kmpc_cancel_barrier => Barrier by cancellable_barrier,
+    __kmpc_end_serialized_parallel => Barrier by end_serialized_parallel,
+    __kmpc_copyprivate => Barrier by copy_private,
+    __kmpc_reduce => Barrier by reduce,
+    __kmpc_end_reduce => Barrier by end_reduce,
     __kmpc_fork_call => Fork by fork,
 }

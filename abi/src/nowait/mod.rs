@@ -1,52 +1,73 @@
 //! Decides when `nowait` work lands.
 //!
 //! libomp orders target tasks by their dependences and starts each on a helper thread as soon as
-//! it can. Under a late or random schedule a task first stops at a gate, until the host waits for
-//! it. `plan` says whose turn it is, and `calls` learns of tasks and waits.
+//! it can. Under a late or random schedule a task first stops at a gate, until the host cannot go
+//! on without it. `plan` says whose turn it is, and `calls` learns of tasks and waits.
 //!
 //! Holding a task back is always legal, but a correct host may poll for it, or wait in a way that
 //! is not seen here. So every task also starts at a deadline.
 
 pub mod calls;
+mod host;
+mod host_tasks;
+mod patience;
 mod plan;
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
+use offsim_check::Message;
+use offsim_runtime::Site;
 use offsim_sim::{Options, Schedule};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
-use self::plan::{Plan, Submitted, Ticket, Wait};
-use crate::libomp::{Dependence, Task, TaskEntry};
-use crate::offload;
+use self::host::{Activity, Host};
+use self::plan::{Plan, Submitted, Ticket, Turn};
+use crate::libomp::{Task, TaskEntry};
+use crate::{offload, session};
 
 /// libomp's default for `LIBOMP_NUM_HIDDEN_HELPER_THREADS`.
 const HELPER_THREADS: usize = 8;
-/// How long an exit waits for tasks that nobody else has waited for.
+/// How long an exit waits for the next of the tasks that nobody else has waited for.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 static GATE: OnceLock<Gate> = OnceLock::new();
+/// Forked after the first task, so that a thread which it does not have may hold the gate's lock.
+static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 
 struct Gate {
     state: Mutex<State>,
     changed: Condvar,
+    /// How many threads libomp has for target tasks.
+    helpers: usize,
 }
 
 struct State {
     plan: Plan,
     /// By the address of each task that has yet to come to the gate, its own entry.
-    expected: FxHashMap<usize, (TaskEntry, Ticket)>,
+    expected: FxHashMap<usize, (TaskEntry, Option<Ticket>)>,
+    /// How many have come and not ended.
+    arrived: usize,
 }
 
 pub fn set_up(options: &Options) {
     if options.schedule != Schedule::Eager {
-        let helpers = std::env::var("LIBOMP_NUM_HIDDEN_HELPER_THREADS").ok();
-        let helpers = helpers.and_then(|count| count.trim().parse().ok()).unwrap_or(HELPER_THREADS);
+        let helpers = helper_threads();
+        let plan = Plan::new(options.schedule, options.seed, helpers.max(1));
+        let state = Mutex::new(State { plan, expected: FxHashMap::default(), arrived: 0 });
+        GATE.get_or_init(|| Gate { state, changed: Condvar::new(), helpers });
+    }
+}
+
+fn helper_threads() -> usize {
+    let setting = |name| std::env::var(name).unwrap_or_default().trim().to_lowercase();
+    let count = setting("LIBOMP_NUM_HIDDEN_HELPER_THREADS").parse().unwrap_or(HELPER_THREADS);
+    match &*setting("LIBOMP_USE_HIDDEN_HELPER_TASK") {
+        "0" | "false" | "off" | "no" => 0,
         // The first of them runs no tasks.
-        let plan = Plan::new(options.schedule, options.seed, helpers.max(2) - 1);
-        let state = Mutex::new(State { plan, expected: FxHashMap::default() });
-        GATE.get_or_init(|| Gate { state, changed: Condvar::new() });
+        _ => count.saturating_sub(1),
     }
 }
 
@@ -56,7 +77,12 @@ pub fn is_scheduled() -> bool {
 }
 
 fn gate() -> Option<&'static Gate> {
-    GATE.get().filter(|_| !offload::is_forked_child())
+    GATE.get().filter(|_| !IS_FORKED_CHILD.load(Ordering::Relaxed))
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
 }
 
 impl Gate {
@@ -70,52 +96,93 @@ impl Gate {
         submitted: Submitted<'_>,
         hand_over: impl FnOnce() -> T,
     ) -> T {
-        static AT_EXIT: std::sync::Once = std::sync::Once::new();
-        // SAFETY: it is a plain function, and our library is never unloaded.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(finish_before_exit) });
+        static FIRST: Once = Once::new();
+        FIRST.call_once(|| self.before_first_task());
 
         let mut state = self.state.lock();
-        let ticket = state.plan.add(submitted, Instant::now());
-        if let Some(ticket) = ticket {
-            // SAFETY: as this function requires.
-            let entry = unsafe { std::mem::replace(&mut (*task).entry, run_at_its_turn) };
-            state.expected.insert(task as usize, (entry, ticket));
+        if let Some(oldest) = state.plan.make_room() {
+            self.await_end(&mut state, oldest);
         }
-        let early = ticket.filter(|&ticket| state.plan.is_wanted(ticket));
+        let ticket = state.plan.add(submitted, Instant::now());
+        // SAFETY: as this function requires.
+        let entry = unsafe { std::mem::replace(&mut (*task).entry, run_at_its_turn) };
+        state.expected.insert(task as usize, (entry, ticket));
+        let early = ticket.filter(|&ticket| state.plan.is_urgent(ticket));
         drop(state);
-        self.changed.notify_all();
 
         let result = hand_over();
         if let Some(ticket) = early {
-            self.wait_or_expire(&mut self.state.lock(), ticket, |plan| !plan.has(ticket));
+            self.await_end(&mut self.state.lock(), ticket);
         }
         result
     }
 
-    fn note_host_task(&self, parent: usize, dependences: &[Dependence]) {
-        self.state.lock().plan.add_link(parent, dependences);
+    fn before_first_task(&self) {
+        extern "C" fn after_fork() {
+            IS_FORKED_CHILD.store(true, Ordering::Relaxed);
+        }
+        // SAFETY: they are plain functions, and our library is never unloaded.
+        unsafe {
+            libc::atexit(finish_before_exit);
+            libc::pthread_atfork(None, None, Some(after_fork));
+        }
+        if self.helpers < 2 {
+            let text =
+                "libomp has too few helper threads for `nowait` work to be held and reordered";
+            let help = "unset LIBOMP_USE_HIDDEN_HELPER_TASK and LIBOMP_NUM_HIDDEN_HELPER_THREADS";
+            session::notice(Site::UNKNOWN, Message::new(text).help(help));
+        }
     }
 
-    /// Lets the tasks that a wait is for take their turns.
-    fn open(&self, wait: Wait<'_>) {
-        if self.state.lock().plan.want(wait) {
+    fn change_host(&self, change: impl FnOnce(&mut Host)) {
+        let plan = &mut self.state.lock().plan;
+        change(plan.change_host(Instant::now()));
+        if !plan.is_empty() {
             self.changed.notify_all();
         }
     }
 
-    fn wait_or_expire(
+    /// Runs `body` as what this thread is doing.
+    fn during<T>(&self, activity: Activity, body: impl FnOnce() -> T) -> T {
+        self.change_host(|host| host.begin(this_thread(), activity));
+        let result = body();
+        self.change_host(|host| host.end(this_thread()));
+        result
+    }
+
+    fn await_end(&self, state: &mut MutexGuard<'_, State>, ticket: Ticket) {
+        self.changed.notify_all();
+        self.await_turn(
+            state,
+            ticket,
+            |plan, _| if plan.has(ticket) { Turn::NotYet } else { Turn::Now },
+        );
+    }
+
+    /// Waits until `turn` says to go on, or until the ticket's deadline.
+    fn await_turn(
         &self,
         state: &mut MutexGuard<'_, State>,
         ticket: Ticket,
-        is_over: impl Fn(&Plan) -> bool,
+        turn: impl Fn(&Plan, Instant) -> Turn,
     ) {
-        if Instant::now() >= ticket.deadline {
+        let mut now = Instant::now();
+        if now >= ticket.deadline {
             return;
         }
-        while !is_over(&state.plan) {
-            if self.changed.wait_until(state, ticket.deadline).timed_out() {
-                return state.plan.note_expiry(ticket, Instant::now());
-            }
+        while now < ticket.deadline {
+            let next_look = match turn(&state.plan, now) {
+                Turn::Now => return,
+                Turn::At(then) => then.min(ticket.deadline),
+                Turn::NotYet => ticket.deadline,
+            };
+            self.changed.wait_until(state, next_look);
+            now = Instant::now();
+        }
+        if state.plan.note_expiry(ticket, now) {
+            let text = "the host went on for a second without waiting for some `nowait` work; in \
+                        case it polls, that work is held for less time from now on";
+            session::notice(Site::UNKNOWN, Message::new(text));
         }
     }
 }
@@ -124,11 +191,17 @@ unsafe extern "C" fn run_at_its_turn(thread: i32, task: *mut Task) -> i32 {
     let gate = GATE.get().expect("it put this entry in the task");
     let mut state = gate.state.lock();
     let (entry, ticket) = state.expected.remove(&(task as usize)).expect("libomp runs a task once");
-    if state.plan.arrive(ticket, calls::this_thread()) {
-        gate.changed.notify_all();
-        gate.wait_or_expire(&mut state, ticket, |plan| plan.may_start(ticket, Instant::now()));
+    state.arrived += 1;
+    if let Some(ticket) = ticket {
+        if state.plan.arrive(ticket, this_thread()) {
+            gate.changed.notify_all();
+            gate.await_turn(&mut state, ticket, |plan, now| plan.turn_of(ticket, now));
+        }
+        if state.plan.is_overfull() {
+            session::note_order_left_to_chance();
+        }
+        state.plan.start(ticket);
     }
-    state.plan.start(ticket);
     drop(state);
 
     // SAFETY: this is the call that libomp would have made, on the task as it was.
@@ -136,17 +209,25 @@ unsafe extern "C" fn run_at_its_turn(thread: i32, task: *mut Task) -> i32 {
         (*task).entry = entry;
         entry(thread, task)
     };
-    gate.state.lock().plan.finish(ticket);
+    let mut state = gate.state.lock();
+    state.arrived -= 1;
+    if let Some(ticket) = ticket {
+        state.plan.finish(ticket, Instant::now());
+    }
     gate.changed.notify_all();
     result
 }
 
-/// A program ends with an implicit barrier, so work that is held back must not be lost, or be
-/// taken for a leak.
+/// A program ends with an implicit barrier, so work that is held back, or is queued behind such
+/// work, must not be lost or be taken for a leak.
 extern "C" fn finish_before_exit() {
     if let Some(gate) = gate().filter(|_| !offload::is_unusable()) {
-        gate.open(Wait::All);
-        let is_busy = |state: &mut State| state.plan.is_busy(Instant::now());
-        gate.changed.wait_while_for(&mut gate.state.lock(), is_busy, EXIT_PATIENCE);
+        let mut state = gate.state.lock();
+        state.plan.hurry_all();
+        gate.changed.notify_all();
+        // A task that was cancelled never comes.
+        while state.arrived + state.expected.len() > 0
+            && !gate.changed.wait_for(&mut state, EXIT_PATIENCE).timed_out()
+        {}
     }
 }

@@ -53,6 +53,8 @@ pub struct SeedOutcome {
     pub seed: u64,
     /// What `offsim run` exits with under that seed alone.
     pub status: u8,
+    /// Whether the seed decided the order of `nowait` work, as far as offsim can tell.
+    pub repeatable: bool,
 }
 
 impl Report {
@@ -103,7 +105,7 @@ impl Reporter {
             help,
         };
         match record {
-            Record::Attached(_) => None,
+            Record::Attached(_) | Record::OrderLeftToChance => None,
             Record::Notice(notice) => {
                 let notice = resolve(notice);
                 if_new(text::notice(&notice)).inspect(|_| report.notices.push(notice))

@@ -4,30 +4,28 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use offsim_sim::{Dice, Schedule};
-use rustc_hash::FxHashMap;
 
+use super::host::{Host, Wait};
+use super::patience::{Expiry, Patience};
 use crate::libomp::Dependence;
 
-/// How long a task is held at most: well over a sleep that hides a race.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// A program that polls in a loop must not pay that each time. So a construct's patience is
-/// divided by this whenever it runs out, until it is below the least.
-const DECAY: u32 = 4;
-const LEAST_PATIENCE: Duration = Duration::from_millis(1);
-/// And all constructs' is, each time that it has run out so often in all.
-const EXPIRIES_PER_DECAY: u32 = 8;
 /// How many other tasks are remembered for their dependences.
 const LINKS: usize = 256;
+/// A host task that is about to start does not show. So where there are such, the host must have
+/// been at rest for this long.
+const SETTLING: Duration = Duration::from_millis(5);
+/// But only so often, which bounds the cost.
+const SETTLINGS: u32 = 200;
 
 /// A bit for each held task.
-type Slots = u128;
+pub type Slots = u128;
 
 const IN: u8 = 1;
 const MUTEX: u8 = 4;
 const SET: u8 = 8;
 const ALL_MEMORY: u8 = 0x80;
 
-/// Where a task is submitted, or waited for.
+/// Where a task is submitted.
 #[derive(Clone, Copy)]
 pub struct Origin {
     /// Tells the current task from all others that have children.
@@ -44,17 +42,6 @@ pub struct Submitted<'a> {
     pub dependences: &'a [Dependence],
 }
 
-/// What the host is about to wait for.
-pub enum Wait<'a> {
-    Children(Origin),
-    Dependences(Origin, &'a [Dependence]),
-    /// What this thread has submitted in the innermost parallel region.
-    Barrier(Origin),
-    /// What this thread has submitted since the task of this number.
-    Taskgroup(Origin, u64),
-    All,
-}
-
 /// Names a held task.
 #[derive(Clone, Copy)]
 pub struct Ticket {
@@ -62,6 +49,15 @@ pub struct Ticket {
     construct: usize,
     submitted: Instant,
     pub deadline: Instant,
+}
+
+/// Whether a task may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Now,
+    /// Then, unless something happens.
+    At(Instant),
+    NotYet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,16 +88,22 @@ struct Link {
 pub struct Plan {
     schedule: Schedule,
     dice: Dice,
+    /// Every fourth random schedule holds all tasks, to try more orders among them.
+    lands_some_early: bool,
     /// How many threads libomp has for these tasks.
     helpers: usize,
     submitted: u64,
+    last_submission: Option<Instant>,
     held: Vec<Held>,
     /// The tasks that are not held, but come after some that are.
     links: VecDeque<Link>,
-    wanted: Slots,
-    expiries: FxHashMap<usize, u32>,
-    total_expiries: u32,
-    last_expiry: Option<Instant>,
+    /// Those that go whatever the host is doing.
+    urgent: Slots,
+    host: Host,
+    last_change: Option<Instant>,
+    /// `None` until there has been a host task.
+    settlings_left: Option<u32>,
+    patience: Patience,
 }
 
 fn conflict(a: &Dependence, b: &Dependence) -> bool {
@@ -115,14 +117,17 @@ impl Plan {
         Self {
             schedule,
             dice: Dice::new(seed, "nowait"),
+            lands_some_early: !seed.is_multiple_of(4),
             helpers,
             submitted: 0,
+            last_submission: None,
             held: Vec::new(),
             links: VecDeque::new(),
-            wanted: 0,
-            expiries: FxHashMap::default(),
-            total_expiries: 0,
-            last_expiry: None,
+            urgent: 0,
+            host: Host::default(),
+            last_change: None,
+            settlings_left: None,
+            patience: Patience::default(),
         }
     }
 
@@ -131,13 +136,41 @@ impl Plan {
         self.submitted
     }
 
-    /// Adds a target task, and gives its ticket if it is to be held. One that is wanted at once is
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn change_host(&mut self, now: Instant) -> &mut Host {
+        self.last_change = Some(now);
+        &mut self.host
+    }
+
+    pub fn note_host_task(&mut self) {
+        self.settlings_left.get_or_insert(SETTLINGS);
+    }
+
+    /// Gives a task that is to land before the next is submitted. That keeps all that are ready at
+    /// the gate, so that a random order repeats. The late schedule holds them all instead.
+    pub fn make_room(&mut self) -> Option<Ticket> {
+        let is_full = self.schedule == Schedule::Random && self.ready().count() >= self.helpers;
+        let (slot, ticket) = self
+            .ready()
+            .filter(|_| is_full)
+            .max_by_key(|task| task.rank)
+            .map(|task| (task.slot, task.ticket))?;
+        self.urgent |= slot;
+        Some(ticket)
+    }
+
+    /// Adds a target task, and gives its ticket if it is to be held. One that is urgent at once is
     /// to land before its construct returns.
     pub fn add(&mut self, task: Submitted<'_>, now: Instant) -> Option<Ticket> {
         let Submitted { origin, construct, dependences } = task;
-        self.submitted += 1;
+        (self.submitted, self.last_submission) = (self.submitted + 1, Some(now));
         let (rank, is_early) = match self.schedule {
-            Schedule::Random => (self.dice.below(usize::MAX) as u64, self.dice.one_in(2)),
+            Schedule::Random => {
+                (self.dice.below(usize::MAX) as u64, self.dice.one_in(2) && self.lands_some_early)
+            }
             _ => (self.submitted, false),
         };
         // A task that is cancelled never comes to the gate.
@@ -147,18 +180,18 @@ impl Plan {
         }
         let used = self.held.iter().fold(0, |used, task| used | task.slot);
         let slot = !used & used.wrapping_add(1);
-        let patience = self.patience(construct);
         // At the gate it would hold a lock that the task whose turn it is may need.
         let is_exclusive = dependences.iter().any(|dependence| dependence.kind == MUTEX);
-        if slot == 0 || patience < LEAST_PATIENCE || is_exclusive {
+        let Some(patience) = self.patience.of(construct).filter(|_| slot != 0 && !is_exclusive)
+        else {
             self.add_link(origin.parent, dependences);
             return None;
-        }
+        };
         let ticket =
             Ticket { number: self.submitted, construct, submitted: now, deadline: now + patience };
         let link = self.link(origin.parent, dependences);
         if is_early {
-            self.wanted |= slot | link.after;
+            self.urgent |= slot | link.after;
         }
         self.held.push(Held { ticket, slot, origin, rank, progress: Progress::Submitted, link });
         Some(ticket)
@@ -169,34 +202,26 @@ impl Plan {
         self.keep(self.link(parent, dependences));
     }
 
-    /// Says whether that wants more than was wanted.
-    pub fn want(&mut self, wait: Wait<'_>) -> bool {
-        let is_local = |task: &Held, origin: Origin| task.origin.thread == origin.thread;
-        let awaited = self.held.iter().filter(|task| match wait {
-            Wait::Children(origin) => task.origin.parent == origin.parent,
-            Wait::Dependences(..) => false,
-            Wait::Barrier(origin) => is_local(task, origin) && task.origin.level >= origin.level,
-            Wait::Taskgroup(origin, since) => is_local(task, origin) && task.ticket.number > since,
-            Wait::All => true,
-        });
-        let mut wanted = awaited.fold(self.wanted, |all, task| all | task.slot | task.link.after);
-        if let Wait::Dependences(origin, dependences) = wait {
-            wanted |= self.link(origin.parent, dependences).after;
-        }
-        std::mem::replace(&mut self.wanted, wanted) != wanted
+    /// The wait of a task for those of its children that these conflict with.
+    pub fn wait_for(&self, parent: usize, dependences: &[Dependence]) -> Wait {
+        Wait::Tasks { slots: self.link(parent, dependences).after, last: self.submitted }
+    }
+
+    /// Whether more tasks are ready than can be at the gate, so that libomp picks among them.
+    pub fn is_overfull(&self) -> bool {
+        self.ready().count() > self.helpers
+    }
+
+    pub fn hurry_all(&mut self) {
+        self.urgent = self.held.iter().fold(0, |all, task| all | task.slot);
     }
 
     pub fn has(&self, ticket: Ticket) -> bool {
-        self.position(ticket).is_some()
+        self.find(ticket).is_some()
     }
 
-    pub fn is_wanted(&self, ticket: Ticket) -> bool {
-        self.position(ticket).is_some_and(|index| self.held[index].slot & self.wanted != 0)
-    }
-
-    /// Whether any task is still to be expected to end.
-    pub fn is_busy(&self, now: Instant) -> bool {
-        self.held.iter().any(|task| !task.is_missing(now))
+    pub fn is_urgent(&self, ticket: Ticket) -> bool {
+        self.find(ticket).is_some_and(|task| task.slot & self.urgent != 0)
     }
 
     /// A task has come to the gate on `thread`. Says whether it is to stop there: not if that would
@@ -205,52 +230,88 @@ impl Plan {
         self.set_progress(ticket, Progress::AtTheGate).is_some_and(|origin| origin.thread != thread)
     }
 
-    pub fn may_start(&self, ticket: Ticket, now: Instant) -> bool {
-        self.next(now).is_some_and(|next| next.ticket.number == ticket.number)
+    /// Tasks go one at a time, so that each has landed before the next begins.
+    pub fn turn_of(&self, ticket: Ticket, now: Instant) -> Turn {
+        let in_progress = |progress| self.held.iter().filter(move |task| task.progress == progress);
+        if in_progress(Progress::Running).any(|task| now < task.ticket.deadline) {
+            return Turn::NotYet;
+        }
+        let wanted = self.wanted();
+        let is_able = |task: &&Held| {
+            task.progress != Progress::Running && !task.is_missing(now) && task.link.after == 0
+        };
+        let order =
+            |task: &&Held| (task.slot & self.urgent != 0, task.slot & wanted != 0, task.rank);
+        let best = self.held.iter().filter(is_able).max_by_key(order);
+        let Some(best) = best.filter(|task| task.slot & wanted != 0) else { return Turn::NotYet };
+
+        let busy = self.held.iter().filter(|task| task.progress != Progress::Submitted).count();
+        let next = match best.progress == Progress::Submitted && busy >= self.helpers {
+            // No thread is left to bring it here.
+            true => in_progress(Progress::AtTheGate).max_by_key(order),
+            false => Some(best),
+        };
+        let must_settle =
+            self.settlings_left.is_some_and(|left| left > 0) && best.slot & self.urgent == 0;
+        match self.last_change.map(|change| change + SETTLING) {
+            _ if next.is_none_or(|next| next.ticket.number != ticket.number) => Turn::NotYet,
+            Some(settled) if must_settle && now < settled => Turn::At(settled),
+            _ => Turn::Now,
+        }
     }
 
     pub fn start(&mut self, ticket: Ticket) {
         self.set_progress(ticket, Progress::Running);
+        self.settlings_left = self.settlings_left.map(|left| left.saturating_sub(1));
     }
 
-    pub fn finish(&mut self, ticket: Ticket) {
+    pub fn finish(&mut self, ticket: Ticket, now: Instant) {
+        self.last_change = Some(now);
         if let Some(index) = self.position(ticket) {
             self.remove(index);
         }
     }
 
-    /// A task's deadline has ended a wait. Those that were held together count once.
-    pub fn note_expiry(&mut self, ticket: Ticket, now: Instant) {
-        if self.last_expiry.is_none_or(|last| last <= ticket.submitted) {
-            self.last_expiry = Some(now);
-            self.total_expiries += 1;
-            *self.expiries.entry(ticket.construct).or_default() += 1;
+    /// A task's deadline has ended a wait. Says whether its construct is held less from now on.
+    pub fn note_expiry(&mut self, ticket: Ticket, now: Instant) -> bool {
+        let awaited = self.covered_by(|wait| !matches!(wait, Wait::Barrier { .. }));
+        let quiet_since = ticket.submitted + (ticket.deadline - ticket.submitted) / 4;
+        let why = if self.find(ticket).is_some_and(|task| task.slot & awaited != 0)
+            && !self.host.is_at_rest()
+        {
+            Expiry::BehindOtherThreads
+        } else if self.last_submission.is_some_and(|last| last > quiet_since) {
+            Expiry::HostBusy
+        } else {
+            Expiry::HostQuiet
+        };
+        self.patience.run_out(ticket.construct, why, ticket.submitted, now)
+    }
+
+    /// As late as can be: only what a wait needs, once nothing else on the host can go on.
+    fn wanted(&self) -> Slots {
+        let is_barrier = |wait: &Wait| matches!(wait, Wait::Barrier { .. });
+        let awaited = self.covered_by(|wait| !is_barrier(wait));
+        if !self.host.is_at_rest() {
+            let hurried = self.held.iter().filter(|task| {
+                task.slot & awaited != 0 && self.patience.is_hurried(task.ticket.construct)
+            });
+            return hurried.fold(self.urgent, |all, task| all | task.slot | task.link.after);
+        }
+        // A thread in any other wait will run again before a barrier can end.
+        match self.host.waits().all(|wait| is_barrier(&wait)) {
+            true => self.urgent | self.covered_by(is_barrier),
+            false => self.urgent | awaited,
         }
     }
 
-    fn patience(&self, construct: usize) -> Duration {
-        let own = self.expiries.get(&construct).copied().unwrap_or(0);
-        PATIENCE / DECAY.saturating_pow(own + self.total_expiries / EXPIRIES_PER_DECAY)
-    }
-
-    /// Tasks go one at a time, so that each has landed before the next begins.
-    fn next(&self, now: Instant) -> Option<&Held> {
-        let in_progress = |progress| self.held.iter().filter(move |task| task.progress == progress);
-        if in_progress(Progress::Running).any(|task| now < task.ticket.deadline) {
-            return None;
-        }
-        let is_wanted = |task: &Held| task.slot & self.wanted != 0;
-        let able = self.held.iter().filter(|task| {
-            task.progress != Progress::Running && !task.is_missing(now) && task.link.after == 0
-        });
-        let best = able.filter(|task| is_wanted(task)).max_by_key(|task| task.rank)?;
-        let busy = self.held.iter().filter(|task| task.progress != Progress::Submitted).count();
-        if best.progress == Progress::Submitted && busy >= self.helpers {
-            // No thread is left to bring it here.
-            return in_progress(Progress::AtTheGate)
-                .max_by_key(|task| (is_wanted(task), task.rank));
-        }
-        Some(best)
+    fn covered_by(&self, counts: impl Fn(&Wait) -> bool) -> Slots {
+        let covered = self
+            .host
+            .waits()
+            .filter(counts)
+            .flat_map(|wait| self.held.iter().filter(move |task| task.is_covered_by(wait)));
+        covered.fold(0, |all, task| all | task.slot | task.link.after)
     }
 
     fn link(&self, parent: usize, dependences: &[Dependence]) -> Link {
@@ -272,8 +333,16 @@ impl Plan {
         }
     }
 
+    fn ready(&self) -> impl Iterator<Item = &Held> {
+        self.held.iter().filter(|task| task.link.after == 0)
+    }
+
     fn position(&self, ticket: Ticket) -> Option<usize> {
         self.held.iter().position(|task| task.ticket.number == ticket.number)
+    }
+
+    fn find(&self, ticket: Ticket) -> Option<&Held> {
+        self.position(ticket).map(|index| &self.held[index])
     }
 
     fn set_progress(&mut self, ticket: Ticket, progress: Progress) -> Option<Origin> {
@@ -284,7 +353,7 @@ impl Plan {
 
     fn remove(&mut self, index: usize) -> Link {
         let Held { slot, link, .. } = self.held.remove(index);
-        self.wanted &= !slot;
+        self.urgent &= !slot;
         self.held.iter_mut().for_each(|task| task.link.after &= !slot);
         self.links.retain_mut(|link| {
             link.after &= !slot;
@@ -297,6 +366,16 @@ impl Plan {
 impl Held {
     fn is_missing(&self, now: Instant) -> bool {
         self.progress == Progress::Submitted && now >= self.ticket.deadline
+    }
+
+    fn is_covered_by(&self, wait: Wait) -> bool {
+        let number = self.ticket.number;
+        match wait {
+            Wait::Children { parent } => self.origin.parent == parent,
+            Wait::Tasks { slots, last } => self.slot & slots != 0 && number <= last,
+            Wait::Taskgroup { after, level } => number > after && self.origin.level >= level,
+            Wait::Barrier { level } => self.origin.level >= level,
+        }
     }
 }
 
