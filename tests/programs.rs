@@ -78,7 +78,8 @@ fn check(source: &Path, clang: Clang) {
             return;
         }
         let seeded = on_hsa(&["--seed", "1", "--seeds", "3"]);
-        return assert_eq!(seeded.stderr, "offsim: 3 of 3 seeds passed\n", "{}", seeded.stdout);
+        let is_clean = seeded.status == 0 && seeded.report.findings.is_empty();
+        return assert!(is_clean && seeded.report.seeds.len() == 3, "{seeded:#?}");
     };
     if suits_hsa {
         assert_eq!(on_hsa(&[]).first_finding(), run.first_finding());

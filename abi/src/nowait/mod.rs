@@ -180,8 +180,8 @@ impl Gate {
             now = Instant::now();
         }
         if state.plan.note_expiry(ticket, now) {
-            let text = "the host went on for a second without waiting for some `nowait` work; in \
-                        case it polls, that work is held for less time from now on";
+            let text = "some `nowait` work was still pending at the end of its delay; in case the \
+                        program polls, that work is held for less time from now on";
             session::notice(Site::UNKNOWN, Message::new(text));
         }
     }
