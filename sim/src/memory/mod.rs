@@ -6,6 +6,7 @@
 //! at once while its address stays dead.
 
 mod access;
+mod area;
 mod arena;
 mod backing;
 mod cache;
@@ -20,8 +21,9 @@ mod space;
 mod tests;
 
 pub use access::{Address, Bus, Memory, Request};
+pub use area::{Allocation, Found, Home};
 pub use arena::{Arena, Region, map_file, seal};
 pub use extent::PageChange;
 pub use heap::Intent;
 pub use locks::Lock;
-pub use space::{Allocation, Found, Home, Space};
+pub use space::Space;

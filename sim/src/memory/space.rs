@@ -1,6 +1,5 @@
-//! A platform's address space: its heaps, the pool of each allocation, and who has access.
+//! A platform's address space: where its heaps lie, and the calls that go to them.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -10,6 +9,7 @@ use offsim_runtime::{DeviceAddr, DeviceSpan};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+use super::area::{Allocation, Area, AreaState, Found, Home, NO_ALLOCATION, Traits};
 use super::heap::{GuardBudget, Heap};
 use super::locks::Locks;
 use super::{Arena, Intent, PageChange, Region};
@@ -22,123 +22,6 @@ const ADDRESSES_PER_BYTE: usize = 2;
 const SPARE_ADDRESSES: usize = 16 << 30;
 const PAGEABLE_CAPACITY: usize = 8 << 30;
 const ALIAS_ADDRESSES: usize = 32 << 30;
-
-/// The memory that an allocation is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
-    Device(usize),
-    Pinned,
-    Managed,
-    /// Stands for `malloc`. Drivers know nothing of it, but the model knows its bounds.
-    Pageable,
-}
-
-impl Home {
-    pub fn of(pool: PoolKind, device: usize) -> Self {
-        match pool.memory() {
-            Pool::Device => Self::Device(device),
-            Pool::Pinned => Self::Pinned,
-            Pool::Managed => Self::Managed,
-        }
-    }
-
-    pub fn owner(self) -> Agent {
-        match self {
-            Self::Device(device) => Agent::Gpu(device),
-            Self::Pinned | Self::Managed | Self::Pageable => Agent::Host,
-        }
-    }
-}
-
-/// A live allocation.
-#[derive(Clone, Copy, Debug)]
-pub struct Allocation {
-    /// As it was requested, without padding.
-    pub span: DeviceSpan,
-    pub home: Home,
-    /// `None` for pageable memory.
-    pub pool: Option<PoolKind>,
-    /// Who has access.
-    pub agents: Agents,
-    /// False while a stream has yet to reach its allocation.
-    pub is_usable: bool,
-    /// Whether a stream is to free it.
-    pub is_condemned: bool,
-}
-
-impl Allocation {
-    pub fn grain(&self) -> Grain {
-        self.pool.map_or(Grain::Fine, PoolKind::grain)
-    }
-}
-
-/// What an address is.
-#[derive(Clone, Copy, Debug)]
-pub enum Found {
-    Allocated(Allocation),
-    /// In a heap's range, but in no allocation.
-    Vacant(Home),
-    Outside,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Traits {
-    pool: Option<PoolKind>,
-    granted: Agents,
-    is_usable: bool,
-    is_condemned: bool,
-}
-
-struct Area {
-    home: Home,
-    addresses: Range<usize>,
-    key: Option<Key>,
-    state: Mutex<AreaState>,
-}
-
-struct AreaState {
-    heap: Heap,
-    /// Those with access to every allocation.
-    everyone: Agents,
-    usual: Traits,
-    /// By their start, only the allocations that differ, since there can be millions.
-    unusual: FxHashMap<DeviceAddr, Traits>,
-}
-
-impl AreaState {
-    fn traits(&self, start: DeviceAddr) -> Traits {
-        self.unusual.get(&start).copied().unwrap_or(self.usual)
-    }
-
-    fn change(&mut self, start: DeviceAddr, change: impl FnOnce(&mut Traits)) {
-        let mut traits = self.traits(start);
-        change(&mut traits);
-        match traits == self.usual {
-            true => self.unusual.remove(&start),
-            false => self.unusual.insert(start, traits),
-        };
-    }
-
-    fn allocation_at(&mut self, home: Home, address: DeviceAddr) -> Option<Allocation> {
-        let span = self.heap.block_at(address)?;
-        let Traits { pool, granted, is_usable, is_condemned } = self.traits(span.start());
-        Some(Allocation {
-            span,
-            home,
-            pool,
-            agents: self.everyone | granted,
-            is_usable,
-            is_condemned,
-        })
-    }
-
-    fn require_start(&mut self, address: DeviceAddr) -> Result<()> {
-        let is_start = self.heap.block_at(address).is_some_and(|span| span.start() == address);
-        is_start.then_some(()).ok_or(NO_ALLOCATION)
-    }
-}
-
-const NO_ALLOCATION: Error = Error::InvalidArgument("no allocation starts at the address");
 
 pub struct Space {
     /// The devices' in order, then the pinned, the managed and the pageable one.

@@ -1,6 +1,8 @@
 //! A platform's devices behind the [`Device`] trait. It holds its callers to the trait's contract,
 //! which is the stricter of the two vendors' on every point.
 
+mod streams;
+
 use std::sync::Arc;
 
 use offsim_runtime::device::{
@@ -8,138 +10,16 @@ use offsim_runtime::device::{
     PointerInfo, Pool, Result, Route, Rows, Stream, StreamEvent,
 };
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
-use rustc_hash::FxHashMap;
 
+pub use self::streams::Handles;
 use crate::agent::Agents;
 use crate::inject::Call;
 use crate::memory::{Address, Found, Home, Lock, Request};
 use crate::native::Launch;
 use crate::protocol::PAYLOAD;
-use crate::schedule::{Condition, OpId};
 use crate::transfer::{Copy, End, Fill};
-use crate::work::{Job, Work};
+use crate::work::Work;
 use crate::{Actor, Agent, Availability, Error, Platform, elf};
-
-const NO_HANDLE: Error = Error::InvalidArgument("no such stream or event");
-
-/// The streams and events of all of a platform's devices.
-#[derive(Default)]
-pub struct Handles {
-    made: usize,
-    streams: FxHashMap<Stream, StreamState>,
-    /// The last operation that each marks.
-    events: FxHashMap<StreamEvent, Option<OpId>>,
-}
-
-struct StreamState {
-    device: usize,
-    last: Option<OpId>,
-    /// The first failure since it was last synchronized.
-    error: Option<Error>,
-}
-
-impl Handles {
-    pub fn report(&mut self, stream: Stream, error: Error) {
-        if let Some(state) = self.streams.get_mut(&stream) {
-            state.error.get_or_insert(error);
-        }
-    }
-
-    fn stream(&mut self, device: usize, stream: Stream) -> crate::Result<&mut StreamState> {
-        match self.streams.get_mut(&stream) {
-            Some(state) if state.device == device => Ok(state),
-            _ => Err(NO_HANDLE),
-        }
-    }
-
-    fn next(&mut self) -> usize {
-        self.made += 1;
-        self.made
-    }
-}
-
-impl Platform {
-    /// Queues a closure as a kernel, on a stream of one of [`Platform::devices`].
-    pub fn launch(
-        &self,
-        device: usize,
-        stream: Stream,
-        kernel: impl FnOnce(&mut crate::Kernel) + Send + 'static,
-    ) -> crate::Result<()> {
-        self.require_closures()?;
-        self.queue(device, stream, Call::FillOrLaunch, Work::fenced(Box::new(kernel)))
-    }
-
-    /// Queues the setting of bytes at any address as one operation, which a hold covers whole, on a
-    /// stream of one of [`Platform::devices`].
-    pub fn fill_bytes(
-        &self,
-        device: usize,
-        stream: Stream,
-        span: DeviceSpan,
-        byte: u8,
-    ) -> crate::Result<()> {
-        self.handles.lock().stream(device, stream)?;
-        let to = End { start: span.start().into(), agents: Agents::gpu(device) };
-        let fill = Fill { to, pattern: [byte; 4], len: span.len() };
-        self.queue(device, stream, Call::FillOrLaunch, Work::Fill(fill))
-    }
-
-    /// Whether all the work queued on a stream of one of [`Platform::devices`] is done. A host
-    /// that keeps asking is polling, so the work lands in time.
-    pub fn is_idle(&self, device: usize, stream: Stream) -> crate::Result<bool> {
-        let last = self.handles.lock().stream(device, stream)?.last;
-        let is_idle = self.scheduler.are_done(last.as_slice(), self);
-        self.require_running(device).map(|()| is_idle)
-    }
-
-    pub(crate) fn require_closures(&self) -> crate::Result<()> {
-        let native = Error::Unsupported("a closure, where kernels are native,");
-        self.native.is_none().then_some(()).ok_or(native)
-    }
-
-    fn queue(&self, device: usize, stream: Stream, call: Call, work: Work) -> crate::Result<()> {
-        let mut handles = self.handles.lock();
-        let state = handles.stream(device, stream)?;
-        if state.last.is_none() && self.scheduler.is_bypassed() {
-            drop(handles);
-            self.admit(device, call)?;
-            return self.do_at_once(device, work);
-        }
-        self.check_own_ends(device, &work)?;
-        self.admit(device, call)?;
-        // A program's exit handlers may still copy after its kernel has called `exit`. And the
-        // executor, which runs no more kernels, knows whose fault it was.
-        let job = Job { work, report_to: self.native.as_ref().map(|_| stream) };
-        let after = state.last.map(Condition::Done).into_iter().collect();
-        state.last = Some(self.submit_job(device, Some(job), after, None));
-        drop(handles);
-        self.scheduler.pass(self);
-        Ok(())
-    }
-
-    /// Refuses a bad device range at the call, as drivers do.
-    fn check_own_ends(&self, device: usize, work: &Work) -> crate::Result<()> {
-        match work {
-            Work::Copy(copy) => {
-                let mut own = copy.requests()?.into_iter().filter(|it| it.agents != Agents::NONE);
-                own.try_for_each(|request| self.check(device, request).map(drop))
-            }
-            Work::Fill(fill) => self.check(device, fill.request()).map(drop),
-            _ => Ok(()),
-        }
-    }
-
-    /// The bypass, which saves most of a small operation's time.
-    fn do_at_once(&self, device: usize, work: Work) -> crate::Result<()> {
-        match work {
-            Work::Copy(copy) => self.copy_now(device, &copy),
-            Work::Fill(fill) => self.fill_now(device, &fill),
-            Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
-            _ => unreachable!("only a platform for native kernels bypasses its scheduler"),
-        }
-    }
-}
 
 pub struct SimDevice {
     platform: Arc<Platform>,
@@ -297,50 +177,28 @@ unsafe impl Device for SimDevice {
     }
 
     fn create_stream(&self) -> Result<Stream> {
-        let mut handles = self.platform.handles.lock();
-        let stream = Stream(handles.next());
-        handles.streams.insert(stream, StreamState { device: self.index, last: None, error: None });
-        Ok(stream)
+        Ok(self.platform.handles.lock().create_stream(self.index))
     }
 
     fn destroy_stream(&self, stream: Stream) -> Result<()> {
-        let mut handles = self.platform.handles.lock();
-        handles.stream(self.index, stream)?;
-        handles.streams.remove(&stream);
-        Ok(())
+        Ok(self.platform.handles.lock().destroy_stream(self.index, stream)?)
     }
 
     fn synchronize(&self, stream: Stream) -> Result<()> {
-        let last = self.platform.handles.lock().stream(self.index, stream)?.last;
-        if last.is_none() && self.platform.scheduler.is_bypassed() {
-            return Ok(self.platform.require_running(self.index)?);
-        }
-        let waited = self.platform.wait(self.index, last.as_slice());
-        let failed = self.platform.handles.lock().stream(self.index, stream)?.error.take();
-        Ok(failed.map_or(waited, Err)?)
+        Ok(self.platform.synchronize_stream(self.index, stream)?)
     }
 
     fn record_event(&self, stream: Stream) -> Result<StreamEvent> {
-        let mut handles = self.platform.handles.lock();
-        let last = handles.stream(self.index, stream)?.last;
-        let event = StreamEvent(handles.next());
-        handles.events.insert(event, last);
-        Ok(event)
+        Ok(self.platform.handles.lock().record_event(self.index, stream)?)
     }
 
     /// The event may be of any of the platform's devices.
     fn wait_event(&self, stream: Stream, event: StreamEvent) -> Result<()> {
-        let mut handles = self.platform.handles.lock();
-        let marked = *handles.events.get(&event).ok_or(NO_HANDLE)?;
-        let state = handles.stream(self.index, stream)?;
-        let after = [state.last, marked].into_iter().flatten().map(Condition::Done).collect();
-        state.last = Some(self.platform.submit(self.index, None, after, None));
-        Ok(())
+        Ok(self.platform.wait_event(self.index, stream, event)?)
     }
 
     fn destroy_event(&self, event: StreamEvent) -> Result<()> {
-        self.platform.handles.lock().events.remove(&event).ok_or(NO_HANDLE)?;
-        Ok(())
+        Ok(self.platform.handles.lock().destroy_event(event)?)
     }
 
     unsafe fn copy(&self, stream: Stream, route: Route, len: usize) -> Result<()> {
