@@ -58,11 +58,15 @@ fn capacity_runs_out_in_units_of_the_alignment_and_comes_back() {
         [Code::OutOfMemory; 2]
     );
     let blocks = [(); 16].map(|()| cuda.mem_alloc(1).unwrap());
+    assert_eq!(cuda.mem_get_info().unwrap(), (0, 4096));
     assert_eq!(code(cuda.mem_alloc(1)), Code::OutOfMemory);
     // Managed memory may oversubscribe the device.
     cuda.mem_alloc_managed(1 << 20).unwrap();
     cuda.mem_free(blocks[0]).unwrap();
-    cuda.mem_alloc(256).unwrap();
+    assert_eq!(cuda.mem_get_info().unwrap(), (256, 4096));
+    // With room, to the byte, a stream-ordered allocation waits for nothing.
+    cuda.memset(blocks[1], 0u8, 1).and(cuda.mem_alloc_async(256, Stream::LEGACY)).unwrap();
+    assert!(cuda.platform().history().is_empty());
 }
 
 #[test]
@@ -242,6 +246,7 @@ fn registration_makes_a_range_pinned_once() {
     let cuda = cuda();
     let host = pageable(cuda.platform(), 0);
     assert_eq!(code(cuda.mem_host_unregister(host)), Code::HostMemoryNotRegistered);
+    assert_eq!(code(cuda.mem_host_register(host, 0)), Code::InvalidValue);
     cuda.mem_host_register(host + 4, 8).unwrap();
     for again in [host + 4, host + 8, host, pinned(&cuda, 0)] {
         assert_eq!(code(cuda.mem_host_register(again, 8)), Code::HostMemoryAlreadyRegistered);

@@ -184,3 +184,26 @@ fn a_new_thread_does_not_inherit_the_stream_of_one_that_has_ended() {
         .unwrap();
     assert_eq!(peek(cuda.platform(), flag), 0);
 }
+
+#[test]
+fn each_event_is_waited_for_alone_until_it_is_destroyed() {
+    let cuda = cuda();
+    let (stream, events) = (independent(&cuda), [(); 2].map(|()| cuda.event_create().unwrap()));
+    let flags =
+        events.map(|event| (set_flag(&cuda, stream), cuda.event_record(event, stream).unwrap()).0);
+    cuda.event_synchronize(events[0]).unwrap();
+    assert_eq!(flags.map(|flag| peek(cuda.platform(), flag)), [1, 0]);
+    cuda.event_destroy(events[0]).unwrap();
+    assert_eq!(
+        events.map(|event| code(cuda.event_query(event))),
+        [Code::InvalidHandle, Code::NotReady]
+    );
+}
+
+#[test]
+fn a_call_with_a_bad_stream_does_nothing() {
+    let cuda = cuda();
+    let peer = cuda.platform().cuda(2).unwrap();
+    assert_eq!(code(peer.mem_alloc_async(4, independent(&cuda))), Code::InvalidHandle);
+    assert_eq!((peer.device(), cuda.platform().bytes_in_use(2)), (2, 0));
+}

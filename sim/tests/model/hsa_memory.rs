@@ -76,6 +76,7 @@ fn an_agents_pools_share_one_memory_in_pages() {
     let hsa = hsa_with(options(small));
     assert_eq!(code(hsa.pool_allocate(pool(DeviceCoarse), 0)), Code::InvalidArgument);
     assert_eq!(code(hsa.pool_allocate(pool(DeviceCoarse), 8193)), Code::InvalidAllocation);
+    hsa.pool_free(hsa.pool_allocate(pool(DeviceCoarse), 8192).unwrap()).unwrap();
     let blocks = [DeviceCoarse, DeviceFine].map(|kind| hsa.pool_allocate(pool(kind), 1).unwrap());
     assert!(blocks.iter().all(|block| block.0.is_multiple_of(4096)));
     assert_eq!(code(hsa.pool_allocate(pool(DeviceFine), 1)), Code::OutOfResources);
@@ -333,4 +334,43 @@ fn kernels_reach_pageable_memory_only_under_xnack() {
         );
         assert_eq!(kernel_reaches(&hsa, GPU, pageable(hsa.platform(), 0)), expected);
     }
+}
+
+#[test]
+fn a_copy_is_the_sources_gpus_work_or_else_the_destinations() {
+    let hsa = hsa();
+    let [from, to] = [0, 0].map(|value| shared(&hsa, HostFine, value));
+    for (source, destination) in [(PEER, GPU), (Agent::Host, Agent::Gpu(2))] {
+        let done = hsa.signal_create(1);
+        hsa.memory_async_copy(Place::new(to, destination), Place::new(from, source), 4, &[], &done)
+            .unwrap();
+        await_zero(&hsa, &done).unwrap();
+    }
+    assert!(hsa.platform().history().iter().map(|copy| copy.device).eq([1, 2]));
+}
+
+#[test]
+fn blocking_work_is_the_owning_gpus_and_fails_once_that_has_faulted() {
+    let hsa = hsa();
+    let (block, host) = (
+        hsa.pool_allocate(Pool { owner: PEER, kind: DeviceCoarse }, 4).unwrap(),
+        shared(&hsa, HostFine, 0),
+    );
+    hsa.agents_allow_access(&[GPU], block).unwrap();
+    assert!(!kernel_reaches(&hsa, PEER, DeviceAddr(4)));
+    assert_eq!(
+        [code(hsa.memory_fill(block, 0, 1)), code(hsa.memory_copy(block, host, 4))],
+        [Code::MemoryFault; 2]
+    );
+    hsa.memory_fill(host, 0, 1).unwrap();
+}
+
+#[test]
+fn a_rectangle_of_freed_device_memory_faults_when_it_runs() {
+    let hsa = hsa();
+    let (block, host, done) =
+        (shared(&hsa, DeviceCoarse, 0), shared(&hsa, HostFine, 0), hsa.signal_create(1));
+    hsa.pool_free(block).unwrap();
+    hsa.memory_async_copy_rect(block, host, Rows::single(4), GPU, &[], &done).unwrap();
+    assert_eq!(code(await_zero(&hsa, &done)), Code::MemoryFault);
 }

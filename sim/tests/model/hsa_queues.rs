@@ -52,7 +52,7 @@ fn barrier_packets_hold_back_later_ones_for_all_or_any_signal() {
         let (queue, [a, b, passed]) =
             (hsa.queue_create(GPU, 64).unwrap(), [1; 3].map(|it| hsa.signal_create(it)));
         assert_eq!(code(barrier(&queue, &[&a; 6], None)), Code::InvalidArgument);
-        barrier(&queue, &[&a, &b], Some(&passed)).unwrap();
+        barrier(&queue, &[&a, &b, &a, &b, &a], Some(&passed)).unwrap();
         let flag = set_flag(&hsa, &queue, Header::UNORDERED, None);
         assert_eq!(peek(hsa.platform(), flag), 0);
         // To have been seen at 0 is enough.
@@ -117,4 +117,26 @@ fn a_wait_that_can_never_end_names_its_cause() {
     assert!(error.ends_with("signal 3, which is 1 and which no queued work changes"), "{error}");
     hsa.signal_store(&forgotten, 0).unwrap();
     assert_eq!(await_zero(&hsa, &done).unwrap(), 0);
+}
+
+#[test]
+fn each_condition_compares_the_signals_value() {
+    let accepted = |until: Until| [0, 1, 2].map(|value| until.holds(value));
+    assert_eq!(
+        [Until::Equal(1), Until::NotEqual(1), Until::Less(1), Until::AtLeast(1)].map(accepted),
+        [[false, true, false], [true, false, true], [true, false, false], [false, true, true]]
+    );
+}
+
+#[test]
+fn a_blocking_fill_wakes_a_kernel_that_waits_for_it() {
+    let hsa = eager();
+    let (queue, flag) = (hsa.queue_create(GPU, 64).unwrap(), shared(&hsa, HostFine, 0));
+    queue
+        .dispatch(Header::ORDERED, None, move |kernel| {
+            _ = kernel.wait_until(word(flag), 0, |it| it == 1)
+        })
+        .unwrap();
+    hsa.memory_fill(flag, 1, 1).unwrap();
+    assert_eq!(hsa.platform().history().len(), 1);
 }
