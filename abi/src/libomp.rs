@@ -62,6 +62,15 @@ offsim_process::libomp_functions! {
         combine: *mut c_void,
         lock: *mut c_void,
     ) -> i32;
+    fn __kmpc_reduce_nowait(
+        ident: *const Ident,
+        thread: i32,
+        count: i32,
+        size: usize,
+        data: *mut c_void,
+        combine: *mut c_void,
+        lock: *mut c_void,
+    ) -> i32;
     fn __kmpc_end_reduce(ident: *const Ident, thread: i32, lock: *mut c_void);
     fn __kmpc_omp_task_alloc(
         ident: *const Ident,

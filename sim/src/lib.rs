@@ -37,6 +37,7 @@ pub use dice::Dice;
 pub use error::{Actor, DriverError, Error, Problem, Result, Violation};
 pub use executor::CpuSet;
 pub use inject::{Failure, Injected, Injection, Trigger};
+pub use kernel::is_kernel_thread;
 pub use kernel::process::{device_process_main, is_device_process, refuse_in_kernel};
 pub use memory::Address;
 pub use native::DeviceProgram;

@@ -5,7 +5,9 @@ use std::io::{self, IsTerminal, PipeWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+const RETRY: Duration = Duration::from_millis(10);
 const CHUNK: usize = 64 << 10;
 
 pub enum Input {
@@ -72,7 +74,15 @@ impl Recording {
             let mut source = self.source.lock().unwrap_or_else(PoisonError::into_inner);
             known().unwrap_or_else(|| {
                 let mut bytes = vec![0; CHUNK];
-                let len = source.read(&mut bytes).unwrap_or(0);
+                let len = loop {
+                    match source.read(&mut bytes) {
+                        // The pipe may not block, as Node.js leaves it.
+                        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                            std::thread::sleep(RETRY)
+                        }
+                        read => break read.unwrap_or(0),
+                    }
+                };
                 Arc::clone(chunks().push_mut(bytes[..len].into()))
             })
         })

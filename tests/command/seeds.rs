@@ -120,7 +120,9 @@ fn the_user_is_told_when_work_is_held_less_or_cannot_be() {
 
 #[test]
 fn a_child_of_fork_is_free_of_its_parents_gate() {
-    assert_eq!(run(&["--seed", "1"], "forks_with_work_pending").status, 0);
+    for case in ["forks_with_work_pending", "forks_beside_a_waiting_thread"] {
+        assert_eq!(run(&["--seed", "1"], case).status, 0, "{case}");
+    }
 }
 
 #[test]

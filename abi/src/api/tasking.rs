@@ -108,6 +108,7 @@ interpose! {
     __kmpc_end_serialized_parallel => Barrier by end_serialized_parallel,
     __kmpc_copyprivate => Barrier by copy_private,
     __kmpc_reduce => Barrier by reduce,
+    __kmpc_reduce_nowait => Barrier by reduce_nowait,
     __kmpc_end_reduce => Barrier by end_reduce,
     __kmpc_fork_call => Fork by fork,
 }

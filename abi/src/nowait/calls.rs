@@ -10,7 +10,7 @@ use offsim_process::variadic;
 
 use super::host::{Activity, Wait};
 use super::plan::{Origin, Plan, Submitted};
-use super::{gate, host_tasks, this_thread};
+use super::{change_host, during, gate, host_tasks, this_thread};
 use crate::decode::slice;
 use crate::libomp::{self, Dependence, Ident, Task, TaskEntry};
 
@@ -44,7 +44,7 @@ unsafe fn waiting<T>(
     // SAFETY: as this function requires.
     let origin = unsafe { origin(thread) };
     let wait = wait(&gate.state.lock().plan, origin);
-    gate.during(Activity::Waiting(wait), call)
+    during(Activity::Waiting(wait), call)
 }
 
 /// # Safety
@@ -146,7 +146,8 @@ pub unsafe extern "C" fn submit_with_dependences(
 }
 
 pub unsafe extern "C" fn taskwait(ident: *const Ident, thread: i32) -> i32 {
-    let children = |_: &Plan, origin: Origin| Wait::Children { parent: origin.parent };
+    let children =
+        |_: &Plan, origin: Origin| Wait::Children { parent: origin.parent, level: origin.level };
     // SAFETY: the caller's own arguments.
     unsafe { waiting(thread, children, || libomp::__kmpc_omp_taskwait(ident, thread)) }
 }
@@ -174,8 +175,7 @@ pub unsafe extern "C" fn taskwait_for_dependences(
 ) {
     // SAFETY: the caller's own arguments. libomp waits with `nowait` too.
     unsafe {
-        let wait =
-            |plan: &Plan, origin: Origin| plan.wait_for(origin.parent, slice(list, count as usize));
+        let wait = |plan: &Plan, origin: Origin| plan.wait_for(origin, slice(list, count as usize));
         waiting(thread, wait, || {
             libomp::__kmpc_omp_taskwait_deps_51(
                 ident,
@@ -224,6 +224,7 @@ barriers! {
     fn end_serialized_parallel = __kmpc_end_serialized_parallel();
     fn copy_private = __kmpc_copyprivate(size: usize, data: Opaque, copy: Opaque, is_source: i32);
     fn reduce = __kmpc_reduce(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32;
+    fn reduce_nowait = __kmpc_reduce_nowait(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32;
     fn end_reduce = __kmpc_end_reduce(lock: Opaque);
 }
 
@@ -241,12 +242,12 @@ unsafe extern "C" fn fork_with(ident: *const Ident, count: i32, body: usize, arg
         // SAFETY: they have no preconditions.
         let (size, level) =
             unsafe { (libomp::omp_get_num_threads() as usize, libomp::omp_get_level()) };
-        let (gate, id) = (gate(), std::ptr::from_ref(region) as usize);
+        let id = std::ptr::from_ref(region) as usize;
         let if_first = || (!region.has_begun.swap(true, Ordering::Relaxed)).then_some(size);
-        gate.inspect(|gate| gate.change_host(|host| host.join_team(this_thread(), if_first())));
+        change_host(|host| host.join_team(this_thread(), if_first()));
         // SAFETY: this is the call that libomp would have made.
         unsafe { call(region.body, &[thread as usize, place as usize], &region.arguments) };
-        gate.inspect(|gate| gate.change_host(|host| host.await_team(this_thread(), id, level)));
+        change_host(|host| host.await_team(this_thread(), id, level));
     }
     // SAFETY: the caller passes `count` arguments, and the region outlives the fork.
     unsafe {
@@ -258,6 +259,6 @@ unsafe extern "C" fn fork_with(ident: *const Ident, count: i32, body: usize, arg
         let region = Region { body, arguments, has_begun: AtomicBool::new(false) };
         let id = &raw const region as usize;
         libomp::__kmpc_fork_call(ident, 1, run as *const () as usize, id);
-        gate().inspect(|gate| gate.change_host(|host| host.end_region(id)));
+        change_host(|host| host.end_region(id));
     }
 }

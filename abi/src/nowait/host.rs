@@ -4,17 +4,31 @@ use rustc_hash::FxHashMap;
 
 use super::plan::Slots;
 
-/// What a thread waits for.
+/// What a thread waits for. Each has the number of parallel regions around the thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// The children of this task.
-    Children { parent: usize },
+    Children { parent: usize, level: i32 },
     /// Those in these slots, among the tasks up to this number.
-    Tasks { slots: Slots, last: u64 },
+    Tasks { slots: Slots, last: u64, level: i32 },
     /// The tasks after this number, from this level of parallelism inwards.
     Taskgroup { after: u64, level: i32 },
     /// All tasks from this level inwards, and the rest of its team.
     Barrier { level: i32 },
+}
+
+impl Wait {
+    pub fn is_barrier(self) -> bool {
+        matches!(self, Self::Barrier { .. })
+    }
+
+    pub fn level(self) -> i32 {
+        let (Self::Children { level, .. }
+        | Self::Tasks { level, .. }
+        | Self::Taskgroup { level, .. }
+        | Self::Barrier { level }) = self;
+        level
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::arch::global_asm;
 
 use parking_lot::RwLock;
 
-use super::gate;
+use super::during;
 use super::host::Activity;
 use crate::libomp::{Task, TaskEntry};
 
@@ -64,6 +64,5 @@ pub fn watched(original: TaskEntry) -> TaskEntry {
 unsafe extern "C" fn run(thread: i32, task: *mut Task, index: u32) -> i32 {
     let original = ORIGINALS.read()[index as usize];
     // SAFETY: this is the call that libomp would have made.
-    let call = || unsafe { original(thread, task) };
-    gate().map_or_else(call, |gate| gate.during(Activity::Running, call))
+    during(Activity::Running, || unsafe { original(thread, task) })
 }

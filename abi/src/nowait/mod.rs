@@ -13,8 +13,8 @@ mod host_tasks;
 mod patience;
 mod plan;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
 use offsim_check::Message;
@@ -33,9 +33,8 @@ const HELPER_THREADS: usize = 8;
 /// How long an exit waits for the next of the tasks that nobody else has waited for.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
-static GATE: OnceLock<Gate> = OnceLock::new();
-/// Forked after the first task, so that a thread which it does not have may hold the gate's lock.
-static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
+/// Null unless tasks are held. A gate is never freed.
+static GATE: AtomicPtr<Gate> = AtomicPtr::new(std::ptr::null_mut());
 
 struct Gate {
     state: Mutex<State>,
@@ -53,11 +52,14 @@ struct State {
 }
 
 pub fn set_up(options: &Options) {
+    // A thread that the child does not have may hold the old gate's lock.
+    extern "C" fn after_fork() {
+        gate().inspect(|old| Gate::install(&session::settings().simulation, old.helpers));
+    }
     if options.schedule != Schedule::Eager {
-        let helpers = helper_threads();
-        let plan = Plan::new(options.schedule, options.seed, helpers.max(1));
-        let state = Mutex::new(State { plan, expected: FxHashMap::default(), arrived: 0 });
-        GATE.get_or_init(|| Gate { state, changed: Condvar::new(), helpers });
+        Gate::install(options, helper_threads());
+        // SAFETY: glibc lets the handler allocate, and our library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
     }
 }
 
@@ -71,13 +73,31 @@ fn helper_threads() -> usize {
     }
 }
 
-/// Whether tasks are held back in this process.
+/// Whether this thread's tasks and waits concern the gate. A kernel's own do not.
 pub fn is_scheduled() -> bool {
-    gate().is_some()
+    gate().is_some() && !offsim_sim::is_kernel_thread()
 }
 
 fn gate() -> Option<&'static Gate> {
-    GATE.get().filter(|_| !IS_FORKED_CHILD.load(Ordering::Relaxed))
+    // SAFETY: it is null, or a leaked box.
+    unsafe { GATE.load(Ordering::Acquire).as_ref() }
+}
+
+fn change_host(change: impl FnOnce(&mut Host)) {
+    let Some(gate) = gate() else { return };
+    let plan = &mut gate.state.lock().plan;
+    change(plan.change_host(Instant::now()));
+    if !plan.is_empty() {
+        gate.changed.notify_all();
+    }
+}
+
+/// Runs `body` as what this thread is doing.
+fn during<T>(activity: Activity, body: impl FnOnce() -> T) -> T {
+    change_host(|host| host.begin(this_thread(), activity));
+    let result = body();
+    change_host(|host| host.end(this_thread()));
+    result
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -86,6 +106,13 @@ fn this_thread() -> libc::pthread_t {
 }
 
 impl Gate {
+    fn install(options: &Options, helpers: usize) {
+        let plan = Plan::new(options.schedule, options.seed, helpers.max(1));
+        let state = Mutex::new(State { plan, expected: FxHashMap::default(), arrived: 0 });
+        let gate = Box::new(Self { state, changed: Condvar::new(), helpers });
+        GATE.store(Box::into_raw(gate), Ordering::Release);
+    }
+
     /// Takes over a target task, and calls `hand_over`, which gives it to libomp.
     ///
     /// # Safety
@@ -118,36 +145,14 @@ impl Gate {
     }
 
     fn before_first_task(&self) {
-        extern "C" fn after_fork() {
-            IS_FORKED_CHILD.store(true, Ordering::Relaxed);
-        }
-        // SAFETY: they are plain functions, and our library is never unloaded.
-        unsafe {
-            libc::atexit(finish_before_exit);
-            libc::pthread_atfork(None, None, Some(after_fork));
-        }
+        // SAFETY: it is a plain function, and our library is never unloaded.
+        unsafe { libc::atexit(finish_before_exit) };
         if self.helpers < 2 {
             let text =
-                "libomp has too few helper threads for `nowait` work to be held and reordered";
+                "libomp has too few helper threads for all `nowait` work to be held and reordered";
             let help = "unset LIBOMP_USE_HIDDEN_HELPER_TASK and LIBOMP_NUM_HIDDEN_HELPER_THREADS";
             session::notice(Site::UNKNOWN, Message::new(text).help(help));
         }
-    }
-
-    fn change_host(&self, change: impl FnOnce(&mut Host)) {
-        let plan = &mut self.state.lock().plan;
-        change(plan.change_host(Instant::now()));
-        if !plan.is_empty() {
-            self.changed.notify_all();
-        }
-    }
-
-    /// Runs `body` as what this thread is doing.
-    fn during<T>(&self, activity: Activity, body: impl FnOnce() -> T) -> T {
-        self.change_host(|host| host.begin(this_thread(), activity));
-        let result = body();
-        self.change_host(|host| host.end(this_thread()));
-        result
     }
 
     fn await_end(&self, state: &mut MutexGuard<'_, State>, ticket: Ticket) {
@@ -179,6 +184,7 @@ impl Gate {
             self.changed.wait_until(state, next_look);
             now = Instant::now();
         }
+        session::note_order_left_to_chance();
         if state.plan.note_expiry(ticket, now) {
             let text = "some `nowait` work was still pending at the end of its delay; in case the \
                         program polls, that work is held for less time from now on";
@@ -188,7 +194,7 @@ impl Gate {
 }
 
 unsafe extern "C" fn run_at_its_turn(thread: i32, task: *mut Task) -> i32 {
-    let gate = GATE.get().expect("it put this entry in the task");
+    let gate = gate().expect("it put this entry in the task");
     let mut state = gate.state.lock();
     let (entry, ticket) = state.expected.remove(&(task as usize)).expect("libomp runs a task once");
     state.arrived += 1;
@@ -197,7 +203,7 @@ unsafe extern "C" fn run_at_its_turn(thread: i32, task: *mut Task) -> i32 {
             gate.changed.notify_all();
             gate.await_turn(&mut state, ticket, |plan, now| plan.turn_of(ticket, now));
         }
-        if state.plan.is_overfull() {
+        if state.plan.is_left_to_chance() {
             session::note_order_left_to_chance();
         }
         state.plan.start(ticket);

@@ -58,6 +58,11 @@ pub fn catch_in_host_process() {
     trap::catch(Role::Kernel, &MEMORY_SIGNALS, on_signal);
 }
 
+/// Whether the calling thread is running a native kernel.
+pub fn is_kernel_thread() -> bool {
+    assignment().is_some()
+}
+
 pub fn assignment() -> Option<Assignment> {
     ASSIGNMENT.get().filter(|assignment| {
         assignment.expiry.is_none_or(|(command, retired)| {

@@ -65,7 +65,10 @@ fn capacity_runs_out_in_units_of_the_alignment_and_comes_back() {
     cuda.mem_free(blocks[0]).unwrap();
     assert_eq!(cuda.mem_get_info().unwrap(), (256, 4096));
     // With room, to the byte, a stream-ordered allocation waits for nothing.
-    cuda.memset(blocks[1], 0u8, 1).and(cuda.mem_alloc_async(256, Stream::LEGACY)).unwrap();
+    cuda.mem_free(blocks[2]).and(cuda.memset(blocks[1], 0u8, 1)).unwrap();
+    for _ in 0..2 {
+        cuda.mem_alloc_async(256, Stream::LEGACY).unwrap();
+    }
     assert!(cuda.platform().history().is_empty());
 }
 

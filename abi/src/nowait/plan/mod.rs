@@ -203,13 +203,16 @@ impl Plan {
     }
 
     /// The wait of a task for those of its children that these conflict with.
-    pub fn wait_for(&self, parent: usize, dependences: &[Dependence]) -> Wait {
-        Wait::Tasks { slots: self.link(parent, dependences).after, last: self.submitted }
+    pub fn wait_for(&self, origin: Origin, dependences: &[Dependence]) -> Wait {
+        let slots = self.link(origin.parent, dependences).after;
+        Wait::Tasks { slots, last: self.submitted, level: origin.level }
     }
 
-    /// Whether more tasks are ready than can be at the gate, so that libomp picks among them.
-    pub fn is_overfull(&self) -> bool {
-        self.ready().count() > self.helpers
+    /// Whether more tasks are ready than can be at the gate, so that libomp picks among them, or
+    /// several threads have raced to submit them.
+    pub fn is_left_to_chance(&self) -> bool {
+        let is_mixed = |pair: &[Held]| pair[0].origin.thread != pair[1].origin.thread;
+        self.ready().count() > self.helpers || self.held.windows(2).any(is_mixed)
     }
 
     pub fn hurry_all(&mut self) {
@@ -274,7 +277,7 @@ impl Plan {
 
     /// A task's deadline has ended a wait. Says whether its construct is held less from now on.
     pub fn note_expiry(&mut self, ticket: Ticket, now: Instant) -> bool {
-        let awaited = self.covered_by(|wait| !matches!(wait, Wait::Barrier { .. }));
+        let awaited = self.covered_by(|wait| !wait.is_barrier());
         let quiet_since = ticket.submitted + (ticket.deadline - ticket.submitted) / 4;
         let why = if self.find(ticket).is_some_and(|task| task.slot & awaited != 0)
             && !self.host.is_at_rest()
@@ -290,19 +293,16 @@ impl Plan {
 
     /// As late as can be: only what a wait needs, once nothing else on the host can go on.
     fn wanted(&self) -> Slots {
-        let is_barrier = |wait: &Wait| matches!(wait, Wait::Barrier { .. });
-        let awaited = self.covered_by(|wait| !is_barrier(wait));
+        let awaited = self.covered_by(|wait| !wait.is_barrier());
         if !self.host.is_at_rest() {
             let hurried = self.held.iter().filter(|task| {
                 task.slot & awaited != 0 && self.patience.is_hurried(task.ticket.construct)
             });
             return hurried.fold(self.urgent, |all, task| all | task.slot | task.link.after);
         }
-        // A thread in any other wait will run again before a barrier can end.
-        match self.host.waits().all(|wait| is_barrier(&wait)) {
-            true => self.urgent | self.covered_by(is_barrier),
-            false => self.urgent | awaited,
-        }
+        // A thread in any other wait will run again before a barrier of its own team can end.
+        let others = self.host.waits().filter(|wait| !wait.is_barrier()).map(Wait::level).max();
+        self.urgent | awaited | self.covered_by(|wait| Some(wait.level()) > others)
     }
 
     fn covered_by(&self, counts: impl Fn(&Wait) -> bool) -> Slots {
@@ -371,8 +371,8 @@ impl Held {
     fn is_covered_by(&self, wait: Wait) -> bool {
         let number = self.ticket.number;
         match wait {
-            Wait::Children { parent } => self.origin.parent == parent,
-            Wait::Tasks { slots, last } => self.slot & slots != 0 && number <= last,
+            Wait::Children { parent, .. } => self.origin.parent == parent,
+            Wait::Tasks { slots, last, .. } => self.slot & slots != 0 && number <= last,
             Wait::Taskgroup { after, level } => number > after && self.origin.level >= level,
             Wait::Barrier { level } => self.origin.level >= level,
         }

@@ -6,7 +6,7 @@ const OUT: u8 = 3;
 const HOST: Origin = Origin { parent: 1, thread: 1, level: 0 };
 const WORKER: Origin = Origin { parent: 2, thread: 2, level: 1 };
 const HELPER: libc::pthread_t = 9;
-const TASKWAIT: Wait = Wait::Children { parent: HOST.parent };
+const TASKWAIT: Wait = Wait::Children { parent: HOST.parent, level: 0 };
 
 struct Fixture {
     plan: Plan,
@@ -86,11 +86,8 @@ fn a_wait_for_dependences_lands_only_those_even_through_a_host_task() {
     fixture.add(&[on(16, OUT)]);
     fixture.add(&[on(24, IN)]);
     fixture.plan.add_link(HOST.parent, &[on(8, IN), on(32, OUT)]);
-    assert_eq!(
-        fixture.landed_by(fixture.plan.wait_for(HOST.parent, &[on(32, IN), on(24, IN)])),
-        [1]
-    );
-    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST.parent, &[on(0, ALL_MEMORY)])), [3, 2]);
+    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(32, IN), on(24, IN)])), [1]);
+    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(0, ALL_MEMORY)])), [3, 2]);
 }
 
 #[test]
@@ -100,7 +97,7 @@ fn each_wait_leaves_the_tasks_that_it_does_not_cover() {
         fixture.add_at(origin, &[]);
     }
     assert_eq!(fixture.landed_by(Wait::Taskgroup { after: 3, level: 1 }), [5]);
-    assert_eq!(fixture.landed_by(Wait::Children { parent: WORKER.parent }), [2]);
+    assert_eq!(fixture.landed_by(Wait::Children { parent: WORKER.parent, level: 1 }), [2]);
     assert_eq!(fixture.landed_by(Wait::Barrier { level: 1 }), [3]);
     assert_eq!(fixture.landed_by(TASKWAIT), [4, 1]);
 }
@@ -116,7 +113,7 @@ fn nothing_lands_while_another_thread_can_go_on() {
     assert!(fixture.landed_by(barrier).is_empty() && fixture.landed_by(TASKWAIT).is_empty());
 
     fixture.host().await_team(WORKER.thread, region, 1);
-    for activity in [Activity::Running, Activity::Waiting(Wait::Children { parent: 5 })] {
+    for activity in [Activity::Running, Activity::Waiting(Wait::Children { parent: 5, level: 1 })] {
         fixture.host().begin(WORKER.thread, activity);
         assert!(fixture.landed_by(barrier).is_empty());
         fixture.host().end(WORKER.thread);
@@ -156,7 +153,7 @@ fn a_task_makes_way_when_all_helpers_are_at_the_gate() {
         assert!(fixture.plan.arrive(ticket, HELPER) && fixture.plan.make_room().is_none());
     }
     fixture.add(&[on(8, OUT)]);
-    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST.parent, &[on(8, IN)])), [7, 8]);
+    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(8, IN)])), [7, 8]);
 }
 
 #[test]
@@ -214,4 +211,12 @@ fn sixteen_seeds_try_each_task_both_early_and_late() {
         }
     }
     assert_eq!(fates, [[true; 2]; 100]);
+}
+
+#[test]
+fn a_barrier_inside_a_task_that_is_waited_for_lands_its_work() {
+    let mut fixture = Fixture::late();
+    fixture.add_at(WORKER, &[]);
+    fixture.host().begin(WORKER.thread, Activity::Waiting(Wait::Barrier { level: 1 }));
+    assert_eq!(fixture.landed_by(TASKWAIT), [1]);
 }
