@@ -66,7 +66,9 @@ unsafe fn around_submit(
                 hand_over,
             );
         }
-        if !dependences.is_empty() {
+        if dependences.is_empty() {
+            change_host(|host| _ = host.runnable.insert(task as usize));
+        } else {
             let parent = origin(thread).parent;
             gate.state.lock().plan.add_link(parent, dependences);
         }

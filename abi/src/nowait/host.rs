@@ -1,6 +1,6 @@
 //! What the host's OpenMP threads are doing: running the program's code, or waiting.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::Slots;
 
@@ -45,6 +45,8 @@ pub struct Host {
     threads: FxHashMap<libc::pthread_t, Vec<(Activity, usize)>>,
     /// The threads of new teams that have yet to begin.
     starting: usize,
+    /// The addresses of the host tasks that could start and have not. A cancelled one never does.
+    pub runnable: FxHashSet<usize>,
 }
 
 impl Host {

@@ -7,8 +7,8 @@ use std::arch::global_asm;
 
 use parking_lot::RwLock;
 
-use super::during;
 use super::host::Activity;
+use super::{change_host, during};
 use crate::libomp::{Task, TaskEntry};
 
 /// The tasks of any further constructs count as part of the wait that they run in.
@@ -63,6 +63,9 @@ pub fn watched(original: TaskEntry) -> TaskEntry {
 
 unsafe extern "C" fn run(thread: i32, task: *mut Task, index: u32) -> i32 {
     let original = ORIGINALS.read()[index as usize];
-    // SAFETY: this is the call that libomp would have made.
-    during(Activity::Running, || unsafe { original(thread, task) })
+    during(Activity::Running, || {
+        change_host(|host| _ = host.runnable.remove(&(task as usize)));
+        // SAFETY: this is the call that libomp would have made.
+        unsafe { original(thread, task) }
+    })
 }

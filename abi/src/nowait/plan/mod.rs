@@ -14,7 +14,9 @@ const LINKS: usize = 256;
 /// A host task that is about to start does not show. So where there are such, the host must have
 /// been at rest for this long.
 const SETTLING: Duration = Duration::from_millis(5);
-/// But only so often, which bounds the cost.
+/// Or this many times as long, if one is known to be about to start.
+const KNOWN_TASK_FACTOR: u32 = 20;
+/// But only for so many of those times in all, which bounds the cost.
 const SETTLINGS: u32 = 200;
 
 /// A bit for each held task.
@@ -256,7 +258,7 @@ impl Plan {
         };
         let must_settle =
             self.settlings_left.is_some_and(|left| left > 0) && best.slot & self.urgent == 0;
-        match self.last_change.map(|change| change + SETTLING) {
+        match self.last_change.map(|change| change + SETTLING * self.settlings_needed()) {
             _ if next.is_none_or(|next| next.ticket.number != ticket.number) => Turn::NotYet,
             Some(settled) if must_settle && now < settled => Turn::At(settled),
             _ => Turn::Now,
@@ -265,7 +267,11 @@ impl Plan {
 
     pub fn start(&mut self, ticket: Ticket) {
         self.set_progress(ticket, Progress::Running);
-        self.settlings_left = self.settlings_left.map(|left| left.saturating_sub(1));
+        if self.is_urgent(ticket) {
+            return;
+        }
+        let spent = self.settlings_needed();
+        self.settlings_left = self.settlings_left.map(|left| left.saturating_sub(spent));
     }
 
     pub fn finish(&mut self, ticket: Ticket, now: Instant) {
@@ -331,6 +337,10 @@ impl Plan {
                 self.links.pop_front();
             }
         }
+    }
+
+    fn settlings_needed(&self) -> u32 {
+        if self.host.runnable.is_empty() { 1 } else { KNOWN_TASK_FACTOR }
     }
 
     fn ready(&self) -> impl Iterator<Item = &Held> {

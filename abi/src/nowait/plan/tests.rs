@@ -132,6 +132,9 @@ fn a_host_task_gets_time_to_start() {
         [fixture.now, settled].map(|now| fixture.plan.turn_of(ticket, now)),
         [Turn::At(settled), Turn::Now]
     );
+    fixture.host().runnable.insert(8);
+    let later = fixture.now + SETTLING * KNOWN_TASK_FACTOR;
+    assert_eq!(fixture.plan.turn_of(ticket, settled), Turn::At(later));
 }
 
 #[test]
