@@ -1,13 +1,12 @@
 //! Allocation, registration, peers and pointer queries.
 
-use offsim_runtime::device::Access;
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 
 use super::{Code, Cuda, CudaError, Result, Stream};
 use crate::agent::Agents;
-use crate::memory::{Address, Allocation, Found, Home, Request};
+use crate::memory::{Address, Allocation, Found, Home};
 use crate::work::Work;
-use crate::{Actor, Availability, Error, PoolKind, Vendor};
+use crate::{Availability, Error, PoolKind, Vendor};
 
 /// The kind of memory at an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,20 +88,10 @@ impl Cuda {
     pub fn mem_host_register(&self, host: impl Into<Address>, len: usize) -> Result<()> {
         self.enter()?;
         let (host, memory) = (host.into(), &self.platform.memory);
-        if len == 0 || host.get().is_null() {
-            return Err(Error::InvalidArgument("the pointer is null or the size is 0").into());
-        }
-        let request = Request {
-            actor: Actor::Host,
-            access: Access::Read,
-            start: host,
-            len,
-            agents: Agents::HOST,
-        };
-        let home = memory.resolve(request).map_err(Error::BadAccess)?.home;
+        let home = memory.check_lockable(host, len)?;
         let mut locks = memory.space.locks.write();
         if home != Home::Pageable
-            || locks.iter().any(|lock| !lock.alias.intersection(request.span()).is_empty())
+            || locks.iter().any(|lock| !lock.alias.intersection(host.get().span(len)).is_empty())
         {
             let why = "part of the range is registered or pinned already";
             return Err(CudaError::refusal(Code::HostMemoryAlreadyRegistered, why));

@@ -1,12 +1,11 @@
 //! Pools, grants, locks and pointer queries.
 
-use offsim_runtime::device::Access;
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 
 use super::{Code, Hsa, HsaError, Result};
 use crate::agent::Agents;
-use crate::memory::{Address, Allocation, Found, Home, Request};
-use crate::{Actor, Agent, Availability, Error, Grain, PoolKind, Vendor};
+use crate::memory::{Address, Allocation, Found, Home};
+use crate::{Agent, Availability, Error, Grain, PoolKind, Vendor};
 
 /// A global memory pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,18 +151,8 @@ impl Hsa {
         agents: &[Agent],
     ) -> Result<DeviceAddr> {
         let (host, memory) = (host.into(), &self.platform.memory);
-        if len == 0 || host.get().is_null() {
-            return Err(Error::InvalidArgument("the pointer is null or the size is 0").into());
-        }
+        memory.check_lockable(host, len)?;
         let agents = if agents.is_empty() { self.gpus } else { self.require_agents(agents)? };
-        let request = Request {
-            actor: Actor::Host,
-            access: Access::Read,
-            start: host,
-            len,
-            agents: Agents::HOST,
-        };
-        memory.resolve(request).map_err(Error::BadAccess)?;
         Ok(memory
             .space
             .locks

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::cache::Cache;
 use super::{Found, Home, Intent, Lock, Space};
 use crate::agent::Agents;
-use crate::{Actor, Agent, Grain, Problem, Result, Violation};
+use crate::{Actor, Agent, Error, Grain, Problem, Result, Violation};
 
 /// One end of a copy or fill: an address that the model gave out or, if vouched for, any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,15 @@ impl Memory {
 
     pub fn resolve(&self, request: Request) -> std::result::Result<Target, Box<Violation>> {
         self.locate(request, Lookup::ThroughLocks).map_err(|problem| request.violation(problem))
+    }
+
+    /// Checks that a range to lock is host memory, and says which kind.
+    pub fn check_lockable(&self, start: Address, len: usize) -> Result<Home> {
+        if len == 0 || start.get().is_null() {
+            return Err(Error::InvalidArgument("the pointer is null or the size is 0"));
+        }
+        let request = Request { start, ..Request::by_host(Access::Read, start.get(), len) };
+        Ok(self.resolve(request).map_err(Error::BadAccess)?.home)
     }
 
     /// The lock whose alias holds `address`, preferring one that lets `agents` in.
