@@ -198,8 +198,7 @@ impl Platform {
             // SAFETY: so many bytes were just checked, and the bus is ours.
             unsafe { bytes.copy_from(from.as_ptr(), from.len()) };
         }
-        self.scheduler.wake_stalled();
-        self.scheduler.pass(self);
+        self.after_unqueued_write();
         Ok(())
     }
 
@@ -219,6 +218,12 @@ impl Platform {
         let Some(error) = stopped.get() else { return Ok(()) };
         stop_reports.fetch_add(1, Ordering::Relaxed);
         Err(error.clone())
+    }
+
+    /// Lets kernels that wait for memory see a write that did not go through the scheduler.
+    pub(crate) fn after_unqueued_write(&self) {
+        self.scheduler.wake_stalled();
+        self.scheduler.pass(self);
     }
 
     /// Stops a device, unless it has stopped already.

@@ -123,7 +123,7 @@ impl Platform {
         let row = |row| unsafe {
             std::slice::from_raw_parts(start.add(row * rows.source_pitch), rows.width)
         };
-        copy.staged = Some((0..rows.count).flat_map(row).copied().collect());
+        copy.staged = Some((0..rows.count).map(row).collect::<Vec<_>>().concat());
         copy.rows.source_pitch = rows.width;
         Ok(())
     }

@@ -127,8 +127,8 @@ impl Gate {
         FIRST.call_once(|| self.before_first_task());
 
         let mut state = self.state.lock();
-        if let Some(oldest) = state.plan.make_room() {
-            self.await_end(&mut state, oldest);
+        if let Some(first_out) = state.plan.make_room() {
+            self.await_end(&mut state, first_out);
         }
         let ticket = state.plan.add(submitted, Instant::now());
         // SAFETY: as this function requires.

@@ -13,7 +13,6 @@ use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 
 pub use self::streams::Handles;
 use crate::agent::Agents;
-use crate::inject::Call;
 use crate::memory::{Address, Found, Home, Lock, Request};
 use crate::native::Launch;
 use crate::protocol::PAYLOAD;
@@ -214,7 +213,7 @@ unsafe impl Device for SimDevice {
             Route::Download { from, to } => Copy::new(self.own(from), host(to), rows),
             Route::Within { from, to } => Copy::new(self.own(from), self.own(to), rows),
         };
-        Ok(self.platform.queue(self.index, stream, Call::Copy, Work::Copy(copy))?)
+        Ok(self.platform.queue(self.index, stream, Work::Copy(copy))?)
     }
 
     fn fill_words(&self, stream: Stream, start: DeviceAddr, word: u32, count: usize) -> Result<()> {
@@ -223,7 +222,7 @@ unsafe impl Device for SimDevice {
         }
         let len = count.saturating_mul(size_of::<u32>());
         let fill = Fill { to: self.own(start), pattern: word.to_ne_bytes(), len };
-        Ok(self.platform.queue(self.index, stream, Call::FillOrLaunch, Work::Fill(fill))?)
+        Ok(self.platform.queue(self.index, stream, Work::Fill(fill))?)
     }
 
     fn can_run(&self, image: &[u8]) -> bool {
@@ -270,7 +269,7 @@ unsafe impl Device for SimDevice {
             )));
         }
         let launch = Work::Native(Launch { kernel, grid, args: args.to_vec() });
-        Ok(self.platform.queue(self.index, stream, Call::FillOrLaunch, launch)?)
+        Ok(self.platform.queue(self.index, stream, launch)?)
     }
 
     fn inspect_memory(&self) {

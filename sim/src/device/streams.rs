@@ -81,7 +81,7 @@ impl Platform {
         kernel: impl FnOnce(&mut Kernel) + Send + 'static,
     ) -> Result<()> {
         self.require_closures()?;
-        self.queue(device, stream, Call::FillOrLaunch, Work::fenced(Box::new(kernel)))
+        self.queue(device, stream, Work::fenced(Box::new(kernel)))
     }
 
     /// Queues the setting of bytes at any address as one operation, which a hold covers whole, on a
@@ -96,7 +96,7 @@ impl Platform {
         self.handles.lock().stream(device, stream)?;
         let to = End { start: span.start().into(), agents: Agents::gpu(device) };
         let fill = Fill { to, pattern: [byte; 4], len: span.len() };
-        self.queue(device, stream, Call::FillOrLaunch, Work::Fill(fill))
+        self.queue(device, stream, Work::Fill(fill))
     }
 
     /// Whether all the work queued on a stream of one of [`Platform::devices`] is done. A host
@@ -135,13 +135,8 @@ impl Platform {
         Ok(())
     }
 
-    pub(super) fn queue(
-        &self,
-        device: usize,
-        stream: Stream,
-        call: Call,
-        work: Work,
-    ) -> Result<()> {
+    pub(super) fn queue(&self, device: usize, stream: Stream, work: Work) -> Result<()> {
+        let call = if matches!(work, Work::Copy(_)) { Call::Copy } else { Call::FillOrLaunch };
         let mut handles = self.handles.lock();
         let state = handles.stream(device, stream)?;
         if state.last.is_none() && self.scheduler.is_bypassed() {

@@ -71,7 +71,7 @@ impl Hsa {
         platform.admit(gpu, Call::FillOrLaunch)?;
         platform.scheduler.pass(platform);
         platform.fill_now(gpu, &Fill { to: End::anywhere(start), pattern, len })?;
-        self.after_blocking_write();
+        platform.after_unqueued_write();
         Ok(())
     }
 
@@ -99,7 +99,7 @@ impl Hsa {
         platform.admit(gpu, Call::Copy)?;
         platform.scheduler.before_read(from.get().0, platform);
         platform.copy_now(gpu, &copy)?;
-        self.after_blocking_write();
+        platform.after_unqueued_write();
         Ok(())
     }
 
@@ -176,10 +176,5 @@ impl Hsa {
         platform.submit(gpu, Some(work), after.collect(), Some(completion.clone()));
         platform.scheduler.pass(platform);
         Ok(())
-    }
-
-    fn after_blocking_write(&self) {
-        self.platform.scheduler.wake_stalled();
-        self.platform.scheduler.pass(&*self.platform);
     }
 }
