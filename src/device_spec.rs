@@ -1,9 +1,9 @@
-//! What `--device` names.
+//! What `--device` names for `run` and `devices`.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
+use offsim_conformance::Spec;
 use offsim_sim::Profile;
 
 /// A kind of device.
@@ -14,7 +14,7 @@ pub enum DeviceSpec {
 
 impl DeviceSpec {
     pub fn built_in() -> impl Iterator<Item = Self> {
-        Profile::built_in_names().filter_map(Profile::built_in).map(Self::Simulated)
+        Spec::built_in().map(Self::Simulated)
     }
 }
 
@@ -29,16 +29,11 @@ impl FromStr for DeviceSpec {
     type Err = String;
 
     fn from_str(spec: &str) -> Result<Self, String> {
-        let unknown = || {
-            let known: Vec<_> = Self::built_in().map(|spec| spec.to_string()).collect();
-            format!("there is no such device; there are {} and sim:FILE.toml", known.join(", "))
-        };
-        let name = spec.strip_prefix("sim:").ok_or_else(unknown)?;
-        let is_toml = Path::new(name).extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
-        let profile = match is_toml || name.contains('/') {
-            true => Profile::from_file(name).map_err(|error| error.to_string()),
-            false => Profile::built_in(name).ok_or_else(unknown),
-        };
-        profile.map(Self::Simulated)
+        match spec.parse()? {
+            Spec::Simulated(profile) => Ok(Self::Simulated(profile)),
+            Spec::Library(_) | Spec::Recording(_) => {
+                Err("only `conform`, `diff` and `replay` take that".into())
+            }
+        }
     }
 }

@@ -4,14 +4,17 @@ mod compiler;
 mod device_spec;
 mod devices;
 mod embedded;
+mod report_file;
 mod run;
+mod testbed;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use offsim_check::session::FAILURE_STATUS;
+use offsim_conformance::subject::library::SERVE_COMMAND;
 
-/// Runs OpenMP offload programs on a strict simulated GPU
+/// Runs OpenMP offload programs on a strict simulated GPU, and tests offload runtimes
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -22,13 +25,22 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Options),
+    Conform(testbed::ConformOptions),
+    Diff(testbed::DiffOptions),
+    Replay(testbed::replay::Options),
     Devices(devices::Options),
+    #[command(name = SERVE_COMMAND, hide = true)]
+    Serve(testbed::ServeOptions),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(options) => run::run(&options),
+        Command::Conform(options) => testbed::conform(&options),
+        Command::Diff(options) => testbed::diff(&options),
+        Command::Replay(options) => testbed::replay::replay(&options),
         Command::Devices(options) => devices::show(&options),
+        Command::Serve(options) => testbed::serve(&options),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("offsim: error: {error:#}");

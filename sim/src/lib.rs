@@ -25,6 +25,7 @@ mod memory;
 mod native;
 mod options;
 mod platform;
+mod probe;
 mod profile;
 mod protocol;
 mod schedule;
@@ -43,6 +44,7 @@ pub use memory::Address;
 pub use native::DeviceProgram;
 pub use options::{Options, Schedule, UnifiedMemory};
 pub use platform::{Hold, Platform};
+pub use probe::PROBE_IMAGE;
 pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};
 pub use schedule::{CALLS_PER_DRAIN, Operation, OperationKind, POLLS_PER_STEP};
 

@@ -16,7 +16,7 @@ use crate::schedule::{Conditions, OpId, Runner, Scheduler, Signal, Submission};
 use crate::work::{Job, Work};
 use crate::{
     CpuSet, DeviceProgram, Error, Failure, Injected, Operation, OperationKind, Options, PoolKind,
-    Profile, Result, cuda,
+    Profile, Result, Schedule, cuda,
 };
 
 /// What one device has to itself.
@@ -125,6 +125,12 @@ impl Platform {
     /// The operations that have ended, in that order. Not kept for native kernels.
     pub fn history(&self) -> Vec<Operation> {
         self.scheduler.history()
+    }
+
+    /// Goes on under [the schedule of this seed](Schedule::of_seed), with no history. If no work
+    /// is queued, later work lands as it would on a new platform, which takes far longer to make.
+    pub fn restart_schedule(&self, seed: u64) {
+        self.scheduler.restart(Schedule::of_seed(seed), seed);
     }
 
     /// The error that has stopped a device, if one has. Running work may be about to.

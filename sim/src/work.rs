@@ -9,6 +9,7 @@ use offsim_runtime::device::Stream;
 use crate::closure::{Body, Halt, Task, panic_message};
 use crate::hsa::Scope;
 use crate::native::Launch;
+use crate::probe::Probe;
 use crate::schedule::{Performer, Step, as_closure};
 use crate::transfer::{Copy, Fill};
 use crate::{Error, Operation, OperationKind, Platform, Result};
@@ -29,6 +30,7 @@ pub enum Work {
         release: Scope,
     },
     Native(Launch),
+    Probe(Probe),
     /// Not called once its device has stopped.
     HostFunction(Box<dyn FnOnce() + Send>),
     /// Called in any case, with the error that has stopped its device.
@@ -61,7 +63,9 @@ impl Job {
         match self.work {
             Work::Copy(_) | Work::FailedCopy => OperationKind::Copy,
             Work::Fill(_) => OperationKind::Fill,
-            Work::Closure { .. } | Work::Started { .. } | Work::Native(_) => OperationKind::Kernel,
+            Work::Closure { .. } | Work::Started { .. } | Work::Native(_) | Work::Probe(_) => {
+                OperationKind::Kernel
+            }
             Work::HostFunction(_) | Work::Callback(_) => OperationKind::HostFunction,
             Work::Allocation(_) => OperationKind::Allocation,
             Work::Free(_) => OperationKind::Free,
@@ -91,6 +95,7 @@ impl Platform {
             Work::FailedCopy => return Ok(Step::Failed),
             Work::Fill(fill) => self.fill_now(device, &fill).map_err(Error::into_fault),
             Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
+            Work::Probe(probe) => self.run_probe(device, probe),
             Work::HostFunction(function) => call_closure(function),
             Work::Allocation(start) => self.memory.space.set_usable(start, true),
             Work::Closure { body, acquire, release } => {

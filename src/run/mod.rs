@@ -3,29 +3,30 @@
 mod host_only;
 mod input;
 mod options;
-mod report_file;
 mod session;
 mod supervisor;
 
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use offsim_check::Severity;
 use offsim_check::report::{Report, SeedOutcome};
 use offsim_check::session::{FAILURE_STATUS, FINDING_STATUS};
+use offsim_check::{Message, Severity};
 use offsim_sim::Profile;
 
 pub use self::options::Options;
-use self::report_file::ReportFile;
 use self::session::Session;
+use crate::report_file::ReportFile;
 
 /// Gives the exit status.
 pub fn run(options: &Options) -> Result<u8> {
     let (simulation, seeds) = (options.simulation()?, options.seed_range()?);
     let report =
         Report::new(simulation.profiles.iter().map(Profile::device_name).collect(), options.seed);
+    let failures = vec![Message::new("the run did not finish")];
+    let unfinished = json(&Report { failures, ..report.clone() })?;
     let report_file =
-        options.report.as_deref().map(|path| ReportFile::claim(path, &report)).transpose()?;
+        options.report.as_deref().map(|path| ReportFile::claim(path, &unfinished)).transpose()?;
     // The program may change its directory.
     let temporary = std::path::absolute(std::env::temp_dir())?;
     let folder = tempfile::Builder::new().prefix("offsim-").tempdir_in(&temporary);
@@ -38,12 +39,16 @@ pub fn run(options: &Options) -> Result<u8> {
     if options.seeds.is_some() && report.failures.is_empty() {
         summarize(options, &report.seeds);
     }
-    report_file.map(|file| file.write(&report)).transpose()?;
+    report_file.map(|file| file.write(&json(&report)?)).transpose()?;
     Ok(match failed {
         _ if report.count(Severity::Error) > 0 => FINDING_STATUS,
         _ if !report.failures.is_empty() => FAILURE_STATUS,
         failed => failed.map_or(0, |outcome| outcome.status),
     })
+}
+
+fn json(report: &Report) -> Result<String> {
+    Ok(serde_json::to_string_pretty(report).context("cannot write the report")? + "\n")
 }
 
 /// One with a finding, and then one that is repeatable, if there is such a one.

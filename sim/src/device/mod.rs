@@ -15,6 +15,7 @@ pub use self::streams::Handles;
 use crate::agent::Agents;
 use crate::memory::{Address, Found, Home, Lock, Request};
 use crate::native::Launch;
+use crate::probe::{self, PROBE_IMAGE, Probe};
 use crate::protocol::PAYLOAD;
 use crate::transfer::{Copy, End, Fill};
 use crate::work::Work;
@@ -41,6 +42,10 @@ impl SimDevice {
             home if home == Home::Device(self.index) => Ok(home),
             _ => Err(DeviceError::InvalidArgument("the address is not this device's")),
         }
+    }
+
+    fn is_probe(&self, image: Image) -> bool {
+        self.platform.native.is_none() && image == probe::IMAGE
     }
 
     fn show_to_running_kernels(&self) {
@@ -226,24 +231,39 @@ unsafe impl Device for SimDevice {
     }
 
     fn can_run(&self, image: &[u8]) -> bool {
-        self.platform.native.is_some() && elf::is_native(image)
+        match self.platform.native {
+            Some(_) => elf::is_native(image),
+            None => image == PROBE_IMAGE,
+        }
     }
 
     unsafe fn load_image(&self, bytes: &Arc<[u8]>) -> Result<Image> {
+        if self.platform.native.is_none() && self.can_run(bytes) {
+            return Ok(probe::IMAGE);
+        }
         // SAFETY: as this method requires.
         unsafe { self.platform.native()?.load_image(self.index, bytes) }
     }
 
     fn unload_image(&self, image: Image) -> Result<()> {
+        if self.is_probe(image) {
+            return Ok(());
+        }
         self.platform.native()?.unload_image(self.index, image)
     }
 
     fn find_global(&self, image: Image, name: &str) -> Result<DeviceSpan> {
+        if self.is_probe(image) {
+            return Err(DeviceError::NoSuchSymbol(name.into()));
+        }
         self.platform.native()?.find_global(self.index, image, name)
     }
 
     fn find_kernel(&self, image: Image, name: &str) -> Result<Kernel> {
-        self.platform.native()?.find_kernel(self.index, image, name)
+        match &self.platform.native {
+            Some(native) => native.find_kernel(self.index, image, name),
+            None => probe::find_kernel(image, name),
+        }
     }
 
     fn bind_indirect_calls(
@@ -251,6 +271,9 @@ unsafe impl Device for SimDevice {
         image: Image,
         functions: &[(HostAddr, DeviceAddr)],
     ) -> Result<()> {
+        if self.is_probe(image) {
+            return Ok(());
+        }
         self.platform.native()?.bind_indirect_calls(self.index, image, functions)
     }
 
@@ -261,7 +284,10 @@ unsafe impl Device for SimDevice {
         grid: Grid,
         args: &[usize],
     ) -> Result<()> {
-        self.platform.native()?;
+        if self.platform.native.is_none() {
+            let probe = Work::Probe(Probe::new(kernel, args)?);
+            return Ok(self.platform.queue(self.index, stream, probe)?);
+        }
         if size_of_val(args) > PAYLOAD {
             return Err(DeviceError::Unsupported(format!(
                 "a kernel with {} arguments",

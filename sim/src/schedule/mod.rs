@@ -30,6 +30,7 @@ pub const POLLS_PER_STEP: u32 = 32;
 /// It can also poll in ways that look like other work. So after this many waits and reads of any
 /// kind, all lands that can.
 pub const CALLS_PER_DRAIN: u32 = 1024;
+const DICE: &str = "schedule";
 /// A host may poll this many places in turn.
 const WATCHED: usize = 4;
 /// A call that does not wait gives kernels that poll each other only so many turns.
@@ -95,7 +96,7 @@ type Guard<'a, W> = MutexGuard<'a, State<W>>;
 
 impl<W> Scheduler<W> {
     pub fn new(options: &Options, runner: Runner) -> Self {
-        let dice = Dice::new(options.seed, "schedule");
+        let dice = Dice::new(options.seed, DICE);
         let state = State {
             graph: Graph::new(),
             chooser: Chooser::new(options.schedule, runner, dice),
@@ -116,6 +117,14 @@ impl<W> Scheduler<W> {
         let is_bypassed = options.schedule == Schedule::Eager && runner == Runner::ItsOwnThread;
         let (changed, patience) = (Condvar::new(), options.patience);
         Self { state, changed, patience, identity, is_bypassed: is_bypassed.into() }
+    }
+
+    pub fn restart(&self, schedule: Schedule, seed: u64) {
+        let state = &mut *self.state.lock();
+        self.is_bypassed.store(false, Ordering::Relaxed);
+        state.chooser = Chooser::new(schedule, state.chooser.runner, Dice::new(seed, DICE));
+        (state.polls, state.calls, state.read) = (0, 0, [0; WATCHED]);
+        state.history.iter_mut().for_each(Vec::clear);
     }
 
     /// Whether it would run work that waits for nothing at once, and keep no record of it. Then

@@ -1,0 +1,398 @@
+//! Runs many scenarios on one subject, or the same ones on two, and shrinks those that fail.
+
+use std::cell::RefCell;
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use offsim_reference::{Answer, Features, Scenario, Traits};
+use proptest::test_runner::{Config, TestCaseError, TestRunner};
+
+use crate::generate::{Focus, Scenarios};
+use crate::shrink::Shrinker;
+use crate::subject::Identity;
+use crate::{Divergence, Error, Known, Plan, Recording, Result, Role, Run, Subject, Tally, check};
+
+/// Each failure costs a new process or machine, and by then the first ones need mending.
+const MOST_FAILURES: u64 = 200;
+/// Only a subject that hangs takes this long.
+const SHRINK_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The share of a run that one job takes: every `of`th case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    /// Counted from 1.
+    number: u64,
+    of: u64,
+}
+
+impl Shard {
+    /// All cases.
+    pub const WHOLE: Self = Self { number: 1, of: 1 };
+
+    fn of_cases(self, cases: u64) -> impl ExactSizeIterator<Item = usize> {
+        (self.number as usize - 1..cases as usize).step_by(self.of as usize)
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let parse = |(number, of): (&str, &str)| {
+            Some(Self { number: number.trim().parse().ok()?, of: of.trim().parse().ok()? })
+        };
+        let shard =
+            text.split_once('/').and_then(parse).filter(|it| (1..=it.of).contains(&it.number));
+        shard.ok_or_else(|| "a shard is K/N, with K from 1 to N, such as 2/4".into())
+    }
+}
+
+impl std::fmt::Display for Shard {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.number, self.of)
+    }
+}
+
+/// One side of a run.
+pub enum Entrant {
+    /// It is asked now.
+    Live(Box<dyn Subject>),
+    /// It was asked before. Its scenarios are the run's.
+    Recorded(Recording),
+}
+
+impl Entrant {
+    /// The subject's.
+    pub fn identity(&self) -> &Identity {
+        match self {
+            Self::Live(subject) => subject.identity(),
+            Self::Recorded(recording) => &recording.identity,
+        }
+    }
+
+    fn recording(&self) -> Option<&Recording> {
+        if let Self::Recorded(recording) = self { Some(recording) } else { None }
+    }
+}
+
+/// What to run.
+#[derive(Clone, Debug)]
+pub struct Campaign {
+    /// How many scenarios, over all shards.
+    pub cases: u64,
+    /// Decides which.
+    pub seed: u64,
+    /// This run's share of them.
+    pub shard: Shard,
+    /// What to leave out.
+    pub known: Known,
+}
+
+impl Default for Campaign {
+    fn default() -> Self {
+        Self { cases: 1000, seed: 0, shard: Shard::WHOLE, known: Known::default() }
+    }
+}
+
+/// How a run went.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// One for each entrant.
+    pub tested: Vec<Tested>,
+    /// Of two entrants.
+    pub comparison: Option<Comparison>,
+    /// The cases that were not run, after too many failures or a hang.
+    pub cases_left: usize,
+    /// The indices of the known differences whose witnesses now pass on every live entrant.
+    pub outdated: Vec<usize>,
+}
+
+/// How one entrant did.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Tested {
+    /// With the traits that it was held to.
+    pub identity: Identity,
+    pub is_recorded: bool,
+    pub tally: Tally,
+    /// The first for each invariant.
+    pub failures: Vec<Failure>,
+}
+
+/// The operations that two entrants have both answered rightly.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Comparison {
+    /// With the same answer.
+    pub same: u64,
+    /// With answers that differ as their traits do.
+    pub declared: u64,
+}
+
+/// A scenario that an entrant fails.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// The case that it came from.
+    pub case: u64,
+    /// How many operations that had.
+    pub original_len: usize,
+    /// Of the shrunk scenario, with no operation left out.
+    pub plan: Plan,
+    /// Its first wrong answer.
+    pub divergence: Divergence,
+    /// False if it passed when it was run again, and so could not be shrunk.
+    pub repeats: bool,
+    /// What the other entrant answers at that step, if it can be asked.
+    pub other: Option<Answer>,
+}
+
+impl Outcome {
+    /// Whether any entrant broke an invariant.
+    pub fn has_failures(&self) -> bool {
+        self.tested.iter().any(|tested| !tested.failures.is_empty())
+    }
+}
+
+fn run_live(
+    subject: &mut dyn Subject,
+    scenario: &Scenario,
+    traits: Traits,
+    known: &Known,
+) -> Result<(Plan, Run)> {
+    let plan = Plan::new(scenario, traits, known);
+    // SAFETY: the plan was just made.
+    let run = unsafe { check(subject, &plan) }?;
+    Ok((plan, run))
+}
+
+impl Campaign {
+    /// The indices of the cases that it runs on these entrants.
+    pub fn indices(&self, entrants: &[Entrant]) -> impl ExactSizeIterator<Item = usize> + use<> {
+        let recorded = entrants.iter().find_map(Entrant::recording);
+        self.shard.of_cases(recorded.map_or(self.cases, |it| it.cases.len() as u64))
+    }
+
+    /// Runs each case on each of one or two entrants. `observe` then gets its number, and what the first
+    /// entrant made of it.
+    pub fn run(
+        &self,
+        entrants: &mut [Entrant],
+        mut observe: impl FnMut(u64, &Plan, &Run) -> Result<()>,
+    ) -> Result<Outcome> {
+        let common = entrants.iter().map(|it| it.identity().traits).reduce(Traits::common);
+        let common = common.ok_or(Error("there is nothing to test".into()))?;
+        let scenarios = Scenarios { traits: common, known: &self.known, focus: Focus::Everything };
+        let mut outcome = Outcome {
+            tested: entrants.iter().map(|entrant| Tested::new(entrant, common)).collect(),
+            comparison: (entrants.len() == 2).then(Comparison::default),
+            cases_left: 0,
+            outdated: Vec::new(),
+        };
+
+        let mut indices = self.indices(entrants);
+        for index in indices.by_ref() {
+            let (number, scenario) = match entrants.iter().find_map(Entrant::recording) {
+                Some(recording) => {
+                    (recording.cases[index].number, recording.cases[index].plan.scenario())
+                }
+                None => (index as u64, scenarios.case(self.seed, index as u64)),
+            };
+            let mut runs = Vec::new();
+            for side in 0..entrants.len() {
+                let traits = outcome.tested[side].identity.traits;
+                let (plan, run) = match &mut entrants[side] {
+                    Entrant::Live(subject) => {
+                        run_live(&mut **subject, &scenario, traits, &self.known)?
+                    }
+                    Entrant::Recorded(recording) => {
+                        // A case that went wrong ends early.
+                        let is_same = |case: &&crate::RecordedCase| {
+                            case.number == number
+                                && case
+                                    .plan
+                                    .operations()
+                                    .zip(&scenario.ops)
+                                    .all(|(step, op)| step.op == *op)
+                        };
+                        let different = || {
+                            Error("the two recordings are of different scenarios; hold each to the model with `offsim conform`".into())
+                        };
+                        recording
+                            .cases
+                            .get(index)
+                            .filter(is_same)
+                            .ok_or_else(different)?
+                            .judge(&self.known)
+                    }
+                };
+                outcome.tested[side].tally.add(&plan, &run, traits.features);
+                if let Some(divergence) = &run.divergence
+                    && outcome.tested[side].tally.failures(divergence.invariant) == 1
+                {
+                    let failure = self.investigate(
+                        entrants,
+                        &outcome.tested,
+                        side,
+                        Failure::new(number, &plan, divergence),
+                    )?;
+                    outcome.tested[side].failures.push(failure);
+                }
+                runs.push((plan, run));
+            }
+            observe(number, &runs[0].0, &runs[0].1)?;
+            if let (Some(comparison), [first, second]) = (&mut outcome.comparison, &runs[..]) {
+                comparison.add(first, second);
+            }
+            let has_hung = |(side, (_, run)): (&Tested, &(Plan, Run))| {
+                !side.is_recorded && run.answers.last() == Some(&Answer::Hung)
+            };
+            if outcome.tested.iter().zip(&runs).any(has_hung)
+                || outcome.tested.iter().any(|it| it.tally.failed() >= MOST_FAILURES)
+            {
+                break;
+            }
+        }
+        outcome.cases_left = indices.len();
+        outcome.outdated = self.outdated(entrants)?;
+        Ok(outcome)
+    }
+
+    /// Shrinks a failure of one side, and asks the other about it.
+    fn investigate(
+        &self,
+        entrants: &mut [Entrant],
+        tested: &[Tested],
+        side: usize,
+        mut failure: Failure,
+    ) -> Result<Failure> {
+        if let Entrant::Live(subject) = &mut entrants[side] {
+            failure = self.shrink(&mut **subject, tested[side].identity.traits, failure);
+        }
+        if let [_, _] = entrants
+            && let Entrant::Live(other) = &mut entrants[1 - side]
+        {
+            let (plan, run) = run_live(
+                &mut **other,
+                &failure.plan.scenario(),
+                tested[1 - side].identity.traits,
+                &self.known,
+            )?;
+            let (steps, wrong) = (&failure.plan.steps, failure.divergence.step);
+            let is_same =
+                |step: &crate::Step| (step.role, &step.op) == (steps[wrong].role, &steps[wrong].op);
+            let earlier = steps[..wrong].iter().filter(|step| is_same(step)).count();
+            let answered =
+                plan.steps.iter().zip(run.answers).filter(|(step, _)| is_same(step)).nth(earlier);
+            failure.other = answered.map(|(step, answer)| step.expected.mask(answer));
+        }
+        Ok(failure)
+    }
+
+    /// Lets proptest look for the smallest scenario that breaks the same invariant.
+    fn shrink(&self, subject: &mut dyn Subject, traits: Traits, failure: Failure) -> Failure {
+        let (invariant, deadline) =
+            (failure.divergence.invariant, Instant::now() + SHRINK_PATIENCE);
+        let tree = Shrinker::new(failure.plan.scenario());
+        let state = RefCell::new((subject, Failure { repeats: false, ..failure }));
+        let config = Config {
+            max_shrink_iters: u32::MAX - 1,
+            max_shrink_time: 0,
+            verbose: 0,
+            failure_persistence: None,
+            ..Config::default()
+        };
+        // What it would give back is kept in the state, with its plan and answer.
+        let _ = TestRunner::new(config).run_one(tree, |scenario| {
+            let (subject, best) = &mut *state.borrow_mut();
+            let attempt = (Instant::now() < deadline)
+                .then(|| run_live(&mut **subject, &scenario, traits, &self.known));
+            match attempt {
+                Some(Ok((plan, Run { divergence: Some(divergence), .. })))
+                    if divergence.invariant == invariant =>
+                {
+                    *best = Failure {
+                        original_len: best.original_len,
+                        ..Failure::new(best.case, &plan, &divergence)
+                    };
+                    Err(TestCaseError::fail(invariant.name()))
+                }
+                _ => Ok(()),
+            }
+        });
+        state.into_inner().1
+    }
+
+    fn outdated(&self, entrants: &mut [Entrant]) -> Result<Vec<usize>> {
+        let mut outdated = Vec::new();
+        for (index, difference) in self.known.0.iter().enumerate() {
+            let Some(witness) = &difference.witness else { continue };
+            let mut is_gone = true;
+            for entrant in &mut *entrants {
+                is_gone &= match entrant {
+                    Entrant::Live(subject)
+                        if subject.identity().traits.devices >= witness.setup.devices =>
+                    {
+                        let traits = subject.identity().traits;
+                        let (plan, run) =
+                            run_live(&mut **subject, witness, traits, &Known::default())?;
+                        plan.omitted.is_empty() && run.divergence.is_none()
+                    }
+                    _ => false,
+                };
+            }
+            outdated.extend(is_gone.then_some(index));
+        }
+        Ok(outdated)
+    }
+}
+
+impl Tested {
+    /// A live entrant is asked only what both can do, and keeps its own reach and schedules.
+    fn new(entrant: &Entrant, common: Traits) -> Self {
+        let (mut identity, is_recorded) =
+            (entrant.identity().clone(), entrant.recording().is_some());
+        if !is_recorded {
+            identity.traits.features &= common.features | Features::PAGEABLE | Features::SCHEDULES;
+        }
+        Self { identity, is_recorded, tally: Tally::default(), failures: Vec::new() }
+    }
+}
+
+impl Comparison {
+    fn add(&mut self, first: &(Plan, Run), second: &(Plan, Run)) {
+        fn right((plan, run): &(Plan, Run)) -> impl Iterator<Item = &crate::Step> {
+            let len = run.divergence.as_ref().map_or(run.answers.len(), |it| it.step);
+            plan.steps[..len].iter().filter(|step| matches!(step.role, Role::Operation(_)))
+        }
+        let mut others = right(second);
+        for step in right(first) {
+            if let Some(other) = others.by_ref().next().filter(|other| other.op == step.op) {
+                *if other.expected == step.expected {
+                    &mut self.same
+                } else {
+                    &mut self.declared
+                } += 1;
+            }
+        }
+    }
+}
+
+impl Failure {
+    /// Numbers the operations that were run from 0 again.
+    pub fn new(case: u64, plan: &Plan, divergence: &Divergence) -> Self {
+        let (mut plan, mut count) = (Plan { omitted: Vec::new(), ..plan.clone() }, 0);
+        for step in &mut plan.steps {
+            count += usize::from(matches!(step.role, Role::Operation(_)));
+            if let Role::Operation(index) | Role::Check(index) = &mut step.role {
+                *index = count.saturating_sub(1);
+            }
+        }
+        Self {
+            case,
+            original_len: count,
+            plan,
+            divergence: divergence.clone(),
+            repeats: true,
+            other: None,
+        }
+    }
+}

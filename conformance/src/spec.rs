@@ -1,0 +1,67 @@
+//! What `--device` names.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use offsim_sim::Profile;
+
+/// A device, or something that stands in for one.
+#[derive(Clone, Debug)]
+pub enum Spec {
+    /// `sim:NAME` or `sim:FILE.toml`.
+    Simulated(Profile),
+    /// `lib:PATH`.
+    Library(PathBuf),
+    /// `rec:FILE`.
+    Recording(PathBuf),
+}
+
+impl Spec {
+    /// The built-in profiles.
+    pub fn built_in() -> impl Iterator<Item = Profile> {
+        Profile::built_in_names().filter_map(Profile::built_in)
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Simulated(profile) => write!(f, "sim:{}", profile.name),
+            Self::Library(path) => write!(f, "lib:{}", path.display()),
+            Self::Recording(path) => write!(f, "rec:{}", path.display()),
+        }
+    }
+}
+
+impl FromStr for Spec {
+    type Err = String;
+
+    fn from_str(spec: &str) -> Result<Self, String> {
+        let unknown = |why: &str| {
+            let known: Vec<_> =
+                Profile::built_in_names().map(|name| format!("sim:{name}")).collect();
+            format!(
+                "{why}; there are {} and sim:FILE.toml, and for the testbed lib:PATH and rec:FILE",
+                known.join(", ")
+            )
+        };
+        let is_file = |name: &str| {
+            name.contains('/')
+                || Path::new(name).extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+        };
+        let parsed = match spec.split_once(':').filter(|(_, name)| !name.is_empty()) {
+            Some(("sim", name)) if is_file(name) => {
+                Some(Self::Simulated(Profile::from_file(name).map_err(|error| error.to_string())?))
+            }
+            Some(("sim", name)) => Profile::built_in(name).map(Self::Simulated),
+            Some(("lib", path)) => Some(Self::Library(path.into())),
+            Some(("rec", path)) => Some(Self::Recording(path.into())),
+            Some(("cuda" | "hsa", _)) => {
+                return Err(unknown("this offsim drives no real hardware"));
+            }
+            _ => None,
+        };
+        parsed.ok_or_else(|| unknown("there is no such device"))
+    }
+}
