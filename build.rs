@@ -15,7 +15,8 @@ const SONAMES: [&str; 4] = [
     "libomptarget.so.20.1",
     "libomptarget.so.19.1",
 ];
-const INPUTS: [&str; 7] = ["abi", "check", "process", "runtime", "sim", "Cargo.toml", "Cargo.lock"];
+const INPUTS: [&str; 8] =
+    ["abi", "check", "decode", "process", "runtime", "sim", "Cargo.toml", "Cargo.lock"];
 
 fn main() {
     if env::var_os("CARGO_FEATURE_COMMAND").is_none() {

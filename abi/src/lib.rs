@@ -1,12 +1,12 @@
 //! offsim's drop-in replacement for libomptarget.
 //!
-//! `api` holds the C entry points and `decode` turns their arguments into the runtime's types.
+//! `api` holds the C entry points, whose arguments `offsim-decode` reads.
 //! The rest puts a runtime, the simulator and a checker together inside someone else's process.
 //! The `offsim` package's build script links this crate with the files in `link/`.
 
 mod api;
+mod bad_items;
 mod call;
-mod decode;
 mod host_faults;
 mod info;
 mod libomp;

@@ -15,7 +15,8 @@ mod closure;
 pub mod cuda;
 mod device;
 mod dice;
-mod elf;
+#[doc(hidden)] // Public only to be fuzzed.
+pub mod elf;
 mod error;
 mod executor;
 pub mod hsa;

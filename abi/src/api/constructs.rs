@@ -6,15 +6,15 @@
 use std::ffi::{c_char, c_int};
 
 use offsim_check::{Message, Trace};
+use offsim_decode::items::Arrays;
+use offsim_decode::mapper::Mapper;
 use offsim_runtime::device::Grid;
 use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site};
 
 use crate::call::{Call, export};
-use crate::decode::items::Arrays;
-use crate::decode::mapper::Mapper;
 use crate::libomp::Ident;
 use crate::offload::{self, Offload};
-use crate::{info, libraries, numbering, session, sites};
+use crate::{bad_items, info, libraries, numbering, session, sites};
 
 export! {
     __tgt_target_kernel => target;
@@ -66,6 +66,10 @@ unsafe fn on_device(call: Call, ident: *const Ident, device: i64) -> Option<OnDe
     Some(OnDevice { offload, device: numbering::construct_device(device, site)?, site })
 }
 
+fn decoded<T>(result: offsim_decode::Result<T>, site: &'static Site) -> T {
+    result.unwrap_or_else(|error| bad_items::refuse(error, site))
+}
+
 unsafe extern "C" fn target(
     call: Call,
     ident: *const Ident,
@@ -99,11 +103,8 @@ unsafe extern "C" fn target(
         trip_count: Some(args.trip_count).filter(|&count| count > 0),
     };
     // SAFETY: the arrays are the compiler's.
-    let region = Region {
-        kernel,
-        grid,
-        ..unsafe { Arrays { count, bases, begins, sizes, types, names, mappers }.region(site) }
-    };
+    let region = unsafe { Arrays { count, bases, begins, sizes, types, names, mappers }.region() };
+    let region = Region { kernel, grid, ..decoded(region, site) };
 
     let is_deferred = args.flags & NOWAIT != 0;
     let outcome = offload.construct(site, Some(&region), |runtime| {
@@ -157,7 +158,8 @@ impl OnDevice {
         let Self { offload, device, site } = self;
         // SAFETY: the arrays are the compiler's, and it reads the answers from them.
         unsafe {
-            let (clauses, lookups) = arrays.data(site);
+            let (clauses, lookups) =
+                decoded(arrays.data(&|notice| bad_items::warn(notice, site)), site);
             let items: Vec<_> = lookups.iter().map(|lookup| lookup.item).collect();
             let addresses = offload.construct(site, None, |runtime| {
                 runtime.enter_data(device, &clauses, &items, site)
@@ -172,7 +174,7 @@ impl OnDevice {
         let Self { offload, device, site } = self;
         // SAFETY: the arrays are the compiler's.
         unsafe {
-            let items = arrays.exit_items(site);
+            let items = decoded(arrays.exit_items(), site);
             offload.construct(site, None, |runtime| runtime.exit_data(device, &items, site));
         }
     }
@@ -181,7 +183,7 @@ impl OnDevice {
         let Self { offload, device, site } = self;
         // SAFETY: the arrays are the compiler's.
         unsafe {
-            let items = arrays.motion(site);
+            let items = decoded(arrays.motion(&|notice| bad_items::warn(notice, site)), site);
             offload.construct(site, None, |runtime| runtime.update(device, &items, site));
         }
     }

@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::ptr::{null, null_mut};
 
+use offsim_decode::slice;
 use offsim_runtime::TaskingCall;
 
 use super::{Routine, tasking};
-use crate::decode::slice;
 use crate::libomp::{self, Dependence, Task};
 use crate::nowait::calls as nowait;
 

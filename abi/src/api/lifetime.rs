@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_int};
 
+use offsim_decode::descriptor::{self, Descriptor, UNIFIED_SHARED_MEMORY};
+use offsim_decode::strings;
 use offsim_runtime::MemoryModel;
 
 use crate::call::{Call, export};
-use crate::decode::descriptor::{self, Descriptor, UNIFIED_SHARED_MEMORY};
 use crate::{libraries, offload, session};
 
 export! {
@@ -22,7 +23,7 @@ unsafe extern "C" fn register(_: Call, descriptor: &Descriptor) {
     }
     // SAFETY: the descriptor is the compiler's, and is unregistered before it goes away.
     unsafe {
-        let (library, model) = descriptor::decode(descriptor);
+        let (library, model) = descriptor::decode(descriptor, strings::variable);
         if model == MemoryModel::Unified {
             libraries::require_unified_memory();
         }

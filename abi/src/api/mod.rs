@@ -5,6 +5,7 @@ mod deferred;
 mod devices;
 mod interop;
 mod lifetime;
+mod mappers;
 mod memory;
 mod signals;
 pub mod tasking;

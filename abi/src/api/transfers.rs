@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 
+use offsim_decode::slice;
 use offsim_runtime::Pointer;
 use offsim_runtime::rect::{Pair, Placement, Rect};
 
 use super::deferred::{DependObjects, defer};
 use super::{Routine, status};
 use crate::call::{Call, export};
-use crate::decode::slice;
 use crate::libomp::Dependence;
 use crate::offload::Timing;
 

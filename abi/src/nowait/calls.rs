@@ -5,13 +5,13 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use offsim_decode::slice;
 use offsim_process::call::{Variadic, call};
 use offsim_process::variadic;
 
 use super::host::{Activity, Wait};
 use super::plan::{Origin, Plan, Submitted};
 use super::{change_host, during, gate, host_tasks, this_thread};
-use crate::decode::slice;
 use crate::libomp::{self, Dependence, Ident, Task, TaskEntry};
 
 thread_local! {

@@ -2,19 +2,20 @@
 
 use std::ffi::c_char;
 
-use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel};
+use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel, Variable};
 
-use super::slice;
-use crate::sites;
+use crate::{slice, strings};
 
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
+/// The bit of a `requires` mask.
 pub const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 /// CUDA and HIP entries share the table.
 const OPENMP_KIND: u16 = 1;
 const REFERENCE_SUFFIX: &str = "_decl_tgt_ref_ptr";
 
+/// What `__tgt_register_lib` is given.
 #[repr(C)]
 pub struct Descriptor {
     image_count: i32,
@@ -54,9 +55,14 @@ struct Clang22Entry {
 const _: () = assert!(size_of::<Descriptor>() == 32 && size_of::<Image>() == 32);
 const _: () = assert!(size_of::<Clang19Entry>() == 32 && size_of::<Clang22Entry>() == 56);
 
+/// The library, and the memory model that it requires. `variable` makes the names of its globals.
+///
 /// # Safety
 /// The descriptor is the compiler's.
-pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
+pub unsafe fn decode(
+    descriptor: &Descriptor,
+    variable: impl Fn(&str) -> &'static Variable,
+) -> (Library, MemoryModel) {
     let mut model = MemoryModel::Discrete;
     let mut entries = Vec::new();
     // SAFETY: the compiler's pointers and lengths are valid. A reference entry is a pointer.
@@ -71,7 +77,7 @@ pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
                 }
                 continue;
             }
-            let symbol = sites::text(raw.name).unwrap_or_default();
+            let symbol = strings::text(raw.name).unwrap_or_default();
             let referred = symbol
                 .strip_suffix(REFERENCE_SUFFIX)
                 .or((raw.flags & LINK != 0).then_some(&symbol));
@@ -79,9 +85,9 @@ pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
                 _ if raw.flags & INDIRECT != 0 => EntryKind::IndirectFunction,
                 _ if raw.size == 0 => EntryKind::Kernel,
                 Some(name) => {
-                    EntryKind::Reference(*(raw.address as *const HostAddr), sites::variable(name))
+                    EntryKind::Reference(*(raw.address as *const HostAddr), variable(name))
                 }
-                None => EntryKind::Variable(raw.size, sites::variable(&symbol)),
+                None => EntryKind::Variable(raw.size, variable(&symbol)),
             };
             entries.push(Entry { host: HostAddr(raw.address), symbol, kind });
         }

@@ -1,20 +1,20 @@
 //! A construct's list items, which arrive as six parallel arrays.
 
+#![allow(missing_docs, reason = "the bits and arrays are named as the compiler names them")]
+
 use std::ffi::c_char;
 
-use offsim_check::{Finding, Kind, Trace};
 use offsim_runtime::mapping::{Attach, AttachWhen, Clauses, MapItem, MapType};
-use offsim_runtime::{Argument, HostAddr, PointerPatch, Region, Site};
+use offsim_runtime::{Argument, HostAddr, PointerPatch, Region};
 
-use super::mapper::{self, Mapper};
-use super::strided;
-use crate::{session, sites};
+use crate::mapper::{self, Mapper};
+use crate::{Error, Flaw, Notice, Result, strided, strings};
 
 const POINTER: usize = size_of::<usize>();
 
 bitflags::bitflags! {
     /// The compiler's map type.
-    #[derive(Clone, Copy, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Bits: u64 {
         const TO = 0x1;
         const FROM = 0x2;
@@ -70,7 +70,7 @@ pub struct Arrays {
 
 /// One position of the arrays, or one component of a mapper.
 #[derive(Clone, Copy)]
-pub struct RawItem {
+pub(crate) struct RawItem {
     pub base: usize,
     pub begin: usize,
     pub size: i64,
@@ -81,8 +81,11 @@ pub struct RawItem {
 
 /// A `use_device_ptr` or `use_device_addr` item.
 pub struct Lookup {
+    /// Whose base is asked for.
     pub item: MapItem,
+    /// Where the program reads the answer.
     pub answer: *mut usize,
+    /// The answer if it has no device address.
     pub if_unmapped: usize,
 }
 
@@ -107,7 +110,7 @@ impl Arrays {
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn data(&self, site: &'static Site) -> (Clauses, Vec<Lookup>) {
+    pub unsafe fn data(&self, notify: &dyn Fn(Notice)) -> Result<(Clauses, Vec<Lookup>)> {
         let (mut clauses, mut lookups) = (Clauses::default(), Vec::new());
         // SAFETY: as this function requires.
         unsafe {
@@ -117,27 +120,27 @@ impl Arrays {
                 .filter(|(_, raw)| !raw.bits.intersects(Bits::LITERAL | Bits::PRIVATE))
             {
                 if raw.bits.contains(Bits::STRIDED) {
-                    let rows = strided::rows(&raw, self.first_element_of_member(&raw), site);
-                    rows.for_each(|row| row.add_to(&mut clauses, site));
+                    let rows = strided::rows(&raw, self.first_element_of_member(&raw), notify);
+                    rows?.try_for_each(|row| row.add_to(&mut clauses))?;
                     continue;
                 }
-                raw.add_to(&mut clauses, site);
+                raw.add_to(&mut clauses)?;
                 if raw.bits.contains(Bits::RETURN) {
-                    let item = raw.item(site);
+                    let item = raw.item()?;
                     let if_unmapped =
                         if raw.bits.contains(Bits::NULL_IF_UNMAPPED) { 0 } else { item.base.0 };
                     lookups.push(Lookup { item, answer: self.bases.add(index), if_unmapped });
                 }
             }
         }
-        (clauses, lookups)
+        Ok((clauses, lookups))
     }
 
     /// The items to unmap.
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn exit_items(&self, site: &'static Site) -> Vec<MapItem> {
+    pub unsafe fn exit_items(&self) -> Result<Vec<MapItem>> {
         let mut clauses = Clauses::default();
         // SAFETY: as this function requires.
         unsafe {
@@ -150,21 +153,21 @@ impl Arrays {
                     raw.base = raw.begin;
                     raw.bits -= Bits::POINTER_AND_OBJECT;
                 }
-                raw.add_to(&mut clauses, site);
+                raw.add_to(&mut clauses)?;
             }
         }
-        clauses.items
+        Ok(clauses.items)
     }
 
     /// The items of a `target update`.
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn motion(&self, site: &'static Site) -> Vec<MapItem> {
+    pub unsafe fn motion(&self, notify: &dyn Fn(Notice)) -> Result<Vec<MapItem>> {
         // SAFETY: as this function requires.
         unsafe {
-            self.items().for_each(|raw| strided::warn_if_stride_is_lost(&raw, site));
-            self.data(site).0.items
+            self.items().filter_map(|raw| strided::lost_step(&raw)).for_each(notify);
+            Ok(self.data(notify)?.0.items)
         }
     }
 
@@ -185,18 +188,18 @@ impl Arrays {
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn region(&self, site: &'static Site) -> Region {
+    pub unsafe fn region(&self) -> Result<Region> {
         let mut region = Region::default();
         // SAFETY: as this function requires.
         unsafe {
             for raw in self.items().filter(|raw| !raw.bits.contains(Bits::CAPTURE)) {
                 let argument = if raw.bits.contains(Bits::LITERAL) {
-                    Argument::Literal(raw.base, sites::name(raw.name))
+                    Argument::Literal(raw.base, strings::name(raw.name))
                 } else if raw.bits.contains(Bits::PRIVATE) {
-                    raw.add_private(&mut region, site)
+                    raw.add_private(&mut region)?
                 } else {
-                    raw.add_to(&mut region.clauses, site);
-                    Argument::Mapped(raw.item(site))
+                    raw.add_to(&mut region.clauses)?;
+                    Argument::Mapped(raw.item()?)
                 };
                 if raw.bits.contains(Bits::KERNEL_ARGUMENT) {
                     region.arguments.push(argument);
@@ -206,7 +209,7 @@ impl Arrays {
                 raw.add_capture(&mut region);
             }
         }
-        region
+        Ok(region)
     }
 }
 
@@ -218,17 +221,11 @@ impl RawItem {
         unsafe { (self.base as *const HostAddr).read_unaligned() }
     }
 
-    pub unsafe fn item(&self, site: &'static Site) -> MapItem {
+    pub unsafe fn item(&self) -> Result<MapItem> {
         // SAFETY: the compiler's name is null or a string.
-        let name = unsafe { sites::name(self.name) };
-        let Ok(size) = usize::try_from(self.size) else {
-            let finding = Finding::new(
-                Kind::OutOfBounds,
-                "a section has a negative length".into(),
-                Trace::here(site),
-            );
-            session::stop(finding.about(name).help("a section is written `[first:length]`"))
-        };
+        let name = unsafe { strings::name(self.name) };
+        let size =
+            usize::try_from(self.size).or(Err(Error { name, flaw: Flaw::NegativeLength }))?;
         let map_type = MAP_TYPES
             .into_iter()
             .filter(|&(bit, _)| self.bits.contains(bit))
@@ -239,14 +236,14 @@ impl RawItem {
             true => unsafe { self.pointer_value() },
             false => HostAddr(self.base),
         };
-        MapItem { span: HostAddr(self.begin).span(size), base, map_type, name }
+        Ok(MapItem { span: HostAddr(self.begin).span(size), base, map_type, name })
     }
 
-    unsafe fn add_to(&self, clauses: &mut Clauses, site: &'static Site) {
+    unsafe fn add_to(&self, clauses: &mut Clauses) -> Result<()> {
         // SAFETY: the item is the compiler's, and so are a mapper's components.
         unsafe {
             let (item, pointer, pointee) =
-                (self.item(site), HostAddr(self.base), HostAddr(self.begin));
+                (self.item()?, HostAddr(self.base), HostAddr(self.begin));
             if self.bits.contains(Bits::ATTACH) {
                 let when = if self.bits.contains(Bits::ALWAYS) {
                     AttachWhen::Always
@@ -254,12 +251,13 @@ impl RawItem {
                     AttachWhen::EitherIsNew
                 };
                 let pointer = pointer.span(item.span.len().max(POINTER));
-                return clauses.attachments.push(Attach {
+                clauses.attachments.push(Attach {
                     pointer,
                     value: self.pointer_value(),
                     pointee,
                     when,
                 });
+                return Ok(());
             }
             if self.bits.contains(Bits::POINTER_AND_OBJECT) {
                 let map_type = MapType::POINTER_SLOT | (item.map_type & MapType::HOLD);
@@ -280,15 +278,16 @@ impl RawItem {
             match self.mapper.filter(|_| !item.span.is_empty()) {
                 Some(mapper) => mapper::components(mapper, self)
                     .iter()
-                    .for_each(|component| component.add_to(clauses, site)),
+                    .try_for_each(|component| component.add_to(clauses))?,
                 None => clauses.items.push(item),
             }
         }
+        Ok(())
     }
 
-    unsafe fn add_private(&self, region: &mut Region, site: &'static Site) -> Argument {
+    unsafe fn add_private(&self, region: &mut Region) -> Result<Argument> {
         // SAFETY: the item is the compiler's.
-        let mut item = unsafe { self.item(site) };
+        let mut item = unsafe { self.item() }?;
         if self.bits.contains(Bits::ATTACH) {
             // A private pointer or descriptor, which points to the mapped data.
             let (pointer, pointee) = (HostAddr(self.base), HostAddr(self.begin).span(0));
@@ -301,7 +300,7 @@ impl RawItem {
             region.patches.push(PointerPatch { pointer, value, pointee });
         }
         region.privates.push(item);
-        Argument::Private(region.privates.len() - 1)
+        Ok(Argument::Private(region.privates.len() - 1))
     }
 
     unsafe fn add_capture(&self, region: &mut Region) {
