@@ -3,6 +3,8 @@
 //   gcc -Os -shared -fPIC -nostartfiles -fno-asynchronous-unwind-tables -fno-ident \
 //     -Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16,--build-id=none \
 //     -Wl,--no-as-needed image.c -lm -o ../corpus/image/small
+//
+// stack-size-made-constants-writable is the same with -Wl,-z,stack-size=8388608.
 
 int puts(const char *);
 int omp_get_team_num(void);

@@ -76,18 +76,26 @@ impl<'a> SharedObject<'a> {
         self.imports().filter(|(_, symbol)| !symbol.is_weak()).map(|(name, _)| name)
     }
 
-    pub fn exports(&self) -> Exports {
-        let in_segment = |offset: u64, wanted: &dyn Fn(&elf::ProgramHeader64<LE>) -> bool| {
-            self.segments.iter().any(|segment| {
-                wanted(segment) && offset.wrapping_sub(segment.p_vaddr(LE)) < segment.p_memsz(LE)
-            })
+    /// Whether all of these bytes can be written once it is loaded. Segments of other types have
+    /// flags and sizes too, such as the stack's, but those map nothing.
+    fn is_writable(&self, offset: u64, size: u64) -> bool {
+        let Some(end) = offset.checked_add(size.max(1)) else { return false };
+        let of_type = |kind| self.segments.iter().filter(move |it| it.p_type(LE) == kind);
+        let bounds = |segment: &elf::ProgramHeader64<LE>| {
+            segment.p_vaddr(LE)..segment.p_vaddr(LE).saturating_add(segment.p_memsz(LE))
         };
+        let data = of_type(elf::PT_LOAD).filter(|it| it.p_flags(LE).contains(elf::PF_W));
+        let mut protected = of_type(elf::PT_GNU_RELRO).map(bounds);
+        data.map(bounds).any(|data| data.start <= offset && end <= data.end)
+            && !protected.any(|range| range.start.max(offset) < range.end.min(end))
+    }
+
+    pub fn exports(&self) -> Exports {
         let defined = self.named_symbols().filter(|(_, symbol)| !symbol.is_undefined(LE));
         let export = |symbol: &Sym64<LE>| {
-            let offset = symbol.st_value(LE);
-            let writable = in_segment(offset, &|segment| segment.p_flags(LE).contains(elf::PF_W))
-                && !in_segment(offset, &|segment| segment.p_type(LE) == elf::PT_GNU_RELRO);
-            Export { offset: offset as usize, size: symbol.st_size(LE) as usize, writable }
+            let (offset, size) = (symbol.st_value(LE), symbol.st_size(LE));
+            let writable = self.is_writable(offset, size);
+            Export { offset: offset as usize, size: size as usize, writable }
         };
         defined.map(|(name, symbol)| (name.to_vec(), export(symbol))).collect()
     }
