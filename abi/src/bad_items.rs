@@ -22,6 +22,9 @@ pub fn refuse(Error { name, flaw }: Error, site: &'static Site) -> ! {
         Flaw::OutsideHostMemory => session::stop(out_of_bounds(format!(
             "{label} has a negative length, or runs outside host memory"
         ))),
+        Flaw::OverlapsItself => session::stop(out_of_bounds(format!(
+            "{label} has a step of 0, or a length beyond its dimension"
+        ))),
         Flaw::UnreadableDimensions => "cannot read the compiler's description of it",
         Flaw::UnknownMemberOffset => "clang does not say where in the struct it starts",
         Flaw::AmbiguousStep => {

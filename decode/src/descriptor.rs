@@ -1,6 +1,7 @@
 //! The table that each executable or library with offload code registers.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel, Variable};
 
@@ -109,12 +110,18 @@ unsafe fn between<'a>([start, end]: [*const u8; 2]) -> &'a [u8] {
     unsafe { slice(start, (end as usize).saturating_sub(start as usize)) }
 }
 
+/// Clang 22's entries start with a zero word and version 1. So does a `requires` entry of clang
+/// 19 if its name's address ends in 1, but that has its flag where the other has a name.
+fn has_clang_22_layout(table: &[u8]) -> bool {
+    let has = |offset: usize, bytes: &[u8]| table.get(offset..offset + bytes.len()) == Some(bytes);
+    let is_old_requires = has(offset_of!(Clang19Entry, size), &[0; 8])
+        && has(offset_of!(Clang19Entry, flags), &REQUIRES.to_le_bytes())
+        && !has(offset_of!(Clang22Entry, kind), &[1, 0, REQUIRES as u8, 0, 0, 0]);
+    has(0, &[0; 8]) && has(offset_of!(Clang22Entry, version), &[1, 0]) && !is_old_requires
+}
+
 fn raw_entries(table: &[u8]) -> Vec<Clang22Entry> {
-    // A `requires` entry of clang 19 starts with a zero word too, but then has a pointer.
-    let is_new = table.starts_with(&[0; 8])
-        && table.get(8..10) == Some(&[1, 0])
-        && table.get(13..16) == Some(&[0; 3]);
-    if is_new {
+    if has_clang_22_layout(table) {
         let entries = table.chunks_exact(size_of::<Clang22Entry>());
         // SAFETY: each chunk has the size of an entry, for which any bytes are valid.
         return entries

@@ -21,6 +21,8 @@ pub enum Flaw {
     NegativeLength,
     /// A length is negative, or leads out of the address space that is in use.
     OutsideHostMemory,
+    /// A step is 0, or a length is far beyond its dimension.
+    OverlapsItself,
     /// Its list of dimensions has no end.
     UnreadableDimensions,
     /// It is a member of a struct, and nothing says which.

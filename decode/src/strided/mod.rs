@@ -51,7 +51,7 @@ pub(crate) unsafe fn rows(
         return refuse(Flaw::OutsideHostMemory);
     }
 
-    let (offsets, len) = section.runs();
+    let Some((offsets, len)) = section.runs() else { return refuse(Flaw::OverlapsItself) };
     let row = RawItem {
         base: item.base.0,
         size: len as i64,

@@ -8,6 +8,8 @@ use super::{Bracket, brackets};
 
 /// The most entries of a list that are looked at.
 pub const MAX_DIMENSIONS: usize = 32;
+/// Bounds the search for a step that fits a stride. Past it, one is assumed to.
+const MOST_STEPS_TRIED: usize = 1 << 16;
 
 /// An entry of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,9 +80,11 @@ impl Section {
         })
     }
 
-    /// The offsets of its contiguous runs from its first element, and their length.
-    pub fn runs(self) -> (impl ExactSizeIterator<Item = usize>, usize) {
-        runs(self.dimensions, self.element)
+    /// The offsets of its contiguous runs from its first element, and their length. `None` if it
+    /// overlaps itself so much that it has more runs than bytes.
+    pub fn runs(self) -> Option<(impl ExactSizeIterator<Item = usize>, usize)> {
+        let extent = self.extent().unwrap_or(0);
+        Some(runs(self.dimensions, self.element)).filter(|(offsets, _)| offsets.len() <= extent)
     }
 }
 
@@ -110,30 +114,31 @@ fn first_offset(
 ) -> (usize, bool) {
     let (mut first, mut guessed) = (0usize, false);
     // What a row of the next dimension out must be a multiple of, and must hold.
-    let (mut inner_row, mut inner_extent) = (element, element);
+    let (mut unit, mut least) = (element, element);
     for (index, &Dimension { offset, count, stride }) in dimensions.iter().enumerate().rev() {
-        let row = match steps.get(index).copied().flatten().filter(|&step| step > 0) {
-            _ if index + 1 == dimensions.len() => element,
-            Some(step) => stride / step,
-            None => {
-                let most = stride / inner_extent.max(1);
-                let mut rows = (1..=most)
-                    .filter(|step| stride % step == 0)
-                    .map(|step| stride / step)
-                    .filter(|row| row % inner_row == 0);
-                let largest = rows.next().unwrap_or(stride);
-                guessed |= offset > 0 && rows.next().is_some();
-                largest
-            }
+        let known_row = match steps.get(index).copied().flatten().filter(|&step| step > 0) {
+            _ if index + 1 == dimensions.len() => Some(element),
+            Some(step) => Some(stride / step),
+            None => Some(stride).filter(|_| !has_smaller_row(stride, unit, least)),
         };
-        let start = offset.wrapping_mul(row);
-        first = first.wrapping_add(start);
-        (inner_row, inner_extent) = (
-            row.max(1),
-            start.wrapping_add(count.saturating_sub(1).wrapping_mul(stride)).wrapping_add(row),
-        );
+        guessed |= offset > 0 && known_row.is_none();
+        first = first.wrapping_add(offset.wrapping_mul(known_row.unwrap_or(stride)));
+        // A row that is only guessed must not rule anything out for the next dimension.
+        unit = known_row.unwrap_or(unit).max(1);
+        least = (known_row.unwrap_or(least).saturating_mul(offset.saturating_add(1)))
+            .saturating_add(count.saturating_sub(1).saturating_mul(stride));
     }
     (first, guessed)
+}
+
+/// Whether a step above 1 may give `stride`, with a row of whole units and `least` bytes or more.
+fn has_smaller_row(stride: usize, unit: usize, least: usize) -> bool {
+    let (units, largest_step) = (stride / unit, stride / least.max(1));
+    let last_to_try = largest_step.min(units.isqrt());
+    stride.is_multiple_of(unit)
+        && ((2..=largest_step).contains(&units)
+            || last_to_try > MOST_STEPS_TRIED
+            || (2..=last_to_try).any(|step| units.is_multiple_of(step)))
 }
 
 fn runs(
@@ -174,6 +179,26 @@ mod tests {
         assert_eq!(first_offset(&block, 4, &[]), (52, true));
         // With `A[1:2][2:3]`, no smaller row has room for the columns.
         assert_eq!(first_offset(&dimensions(&[(1, 2, 24), (2, 3, 4)]), 4, &[]), (32, false));
+    }
+
+    #[test]
+    fn a_guess_for_an_inner_dimension_settles_no_outer_one() {
+        // `A[1:1:2][0:1:2][0:1]` of char[2][1][1], or `A[1:1][0:1][0:1]` of char[2][1][2].
+        let block = dimensions(&[(1, 1, 2), (0, 1, 2), (0, 1, 1)]);
+        assert_eq!(first_offset(&block, 1, &[]), (2, true));
+    }
+
+    #[test]
+    fn the_search_for_a_step_is_short() {
+        let prime = (1 << 61) - 1;
+        assert!(has_smaller_row(prime, 1, 2) && !has_smaller_row(prime, 2, 2));
+        assert!(has_smaller_row(7, 1, 1) && !has_smaller_row(7, 1, 2));
+    }
+
+    #[test]
+    fn a_zero_step_does_not_make_endless_runs() {
+        let list = dimensions(&[(0, usize::MAX, 0), (0, 1, 4)]);
+        assert!(Section::read(|index| list[index], 2, "").unwrap().runs().is_none());
     }
 
     #[test]
