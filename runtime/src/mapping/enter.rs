@@ -186,10 +186,10 @@ impl Planner<'_> {
         fresh.or_else(|| self.table.containing(address).copied().map(Found::Existing))
     }
 
+    /// What the kernel's arguments and the exit will find, once the new mappings are in the table.
     fn matching(&self, pointer: HostAddr) -> Option<Found> {
-        self.containing(pointer)
-            .or_else(|| self.fresh.matching(pointer).copied().map(Found::Fresh))
-            .or_else(|| self.table.matching(pointer).copied().map(Found::Existing))
+        let mapping = Table::matching_among(&[self.table, &self.fresh], pointer)?;
+        self.containing(mapping.host.start())
     }
 
     fn create(&mut self, item: &MapItem) -> Found {

@@ -112,11 +112,22 @@ impl Table {
     /// extended range, which reaches to its base, does. A pointer one past the end matches
     /// nothing, as it cannot be told from a pointer to the next object.
     pub fn matching(&self, pointer: HostAddr) -> Option<&Mapping> {
-        let below = self.mappings.range(..=pointer).next_back().map(|(_, mapping)| mapping);
+        Self::matching_among(&[self], pointer)
+    }
+
+    /// As [`Table::matching`], as if `tables`, which do not overlap, were one.
+    pub(super) fn matching_among<'a>(
+        tables: &[&'a Self],
+        pointer: HostAddr,
+    ) -> Option<&'a Mapping> {
+        let below = tables.iter().filter_map(|table| table.mappings.range(..=pointer).next_back());
+        let below = below.max_by_key(|&(start, _)| start).map(|(_, mapping)| mapping);
         let from_below =
             |mapping: &&Mapping| pointer < mapping.host.end() || pointer <= mapping.base;
         below.filter(from_below).or_else(|| {
-            let (_, above) = self.mappings.range((Excluded(pointer), Unbounded)).next()?;
+            let next =
+                |table: &&'a Self| table.mappings.range((Excluded(pointer), Unbounded)).next();
+            let (_, above) = tables.iter().filter_map(next).min_by_key(|&(start, _)| start)?;
             (above.base <= pointer && !pointer.is_null()).then_some(above)
         })
     }

@@ -138,3 +138,15 @@ fn an_explicit_item_conflicts_exactly_when_it_is_partly_inside() {
     }
     quickcheck::quickcheck(holds as fn(_, _) -> bool);
 }
+
+#[test]
+fn a_pointer_matches_at_entry_what_it_will_at_exit() {
+    // The section's extended range reaches down to the pointer, until a new mapping lies between.
+    let section = MapItem { base: HostAddr(100), ..item(300, 400, ALLOC) };
+    let mut table = Table::default();
+    table.insert(plan(&table, &[section], &[]).unwrap().fresh[0]);
+    let pointer = item(100, 100, ALLOC);
+    assert_eq!(plan(&table, &[pointer], &[]).unwrap().recounts.len(), 1);
+    let hidden = plan(&table, &[item(200, 250, ALLOC), pointer], &[]).unwrap();
+    assert_eq!((hidden.recounts, hidden.unmatched), (vec![], vec![1]));
+}
