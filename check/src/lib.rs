@@ -5,6 +5,7 @@
 
 mod finding;
 mod judge;
+mod kernel_name;
 #[cfg(feature = "report")]
 pub mod report;
 pub mod session;
@@ -12,4 +13,5 @@ mod trace;
 
 pub use finding::{Finding, Kind, Message, Note, Role, Severity};
 pub use judge::{Checker, Ending, Judgement, Scene, host_data_fault, refusal};
+pub use kernel_name::kernel_origin;
 pub use trace::{Frame, Trace};

@@ -2,14 +2,21 @@
 //!
 //! libFuzzer calls them through `fuzz_targets/`, and `tests/corpus.rs` replays `corpus/` on them.
 
+pub mod compiler_data;
 pub mod image;
+pub mod map_items;
 pub mod settings;
 
 /// The body of a target.
 pub type Target = fn(&[u8]);
 
 /// Every target, by the name of its executable and of its corpus folder.
-pub const TARGETS: &[(&str, Target)] = &[("image", image::run), ("settings", settings::run)];
+pub const TARGETS: &[(&str, Target)] = &[
+    ("compiler_data", compiler_data::run),
+    ("image", image::run),
+    ("map_items", map_items::run),
+    ("settings", settings::run),
+];
 
 /// Makes an executable run the target that has its name.
 #[macro_export]

@@ -137,17 +137,10 @@ fn tidy(path: &str) -> String {
 /// Turns `__omp_offloading_<id>_<id>_main_l23_omp_outlined` into `main (target region at line 23)`.
 fn function_name(symbol: &str) -> String {
     let demangle = |name: &str| addr2line::demangle_auto(name.into(), None).into_owned();
-    let kernel = || {
-        let rest = symbol.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
-        let (function, tail) = rest.rmatch_indices("_l").find_map(|(at, _)| {
-            rest[at + 2..]
-                .starts_with(|c: char| c.is_ascii_digit())
-                .then(|| (&rest[..at], &rest[at + 2..]))
-        })?;
-        let line: String = tail.chars().take_while(char::is_ascii_digit).collect();
-        Some(format!("{} (target region at line {line})", demangle(function)))
-    };
-    kernel().unwrap_or_else(|| demangle(symbol))
+    match crate::kernel_origin(symbol) {
+        Some((function, line)) => format!("{} (target region at line {line})", demangle(function)),
+        None => demangle(symbol),
+    }
 }
 
 #[cfg(test)]
