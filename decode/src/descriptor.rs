@@ -1,20 +1,22 @@
 //! The table that each executable or library with offload code registers.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
-use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel};
+use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel, Variable};
 
-use super::slice;
-use crate::sites;
+use crate::{slice, strings};
 
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
+/// The bit of a `requires` mask.
 pub const UNIFIED_SHARED_MEMORY: u64 = 0x8;
 /// CUDA and HIP entries share the table.
 const OPENMP_KIND: u16 = 1;
 const REFERENCE_SUFFIX: &str = "_decl_tgt_ref_ptr";
 
+/// What `__tgt_register_lib` is given.
 #[repr(C)]
 pub struct Descriptor {
     image_count: i32,
@@ -54,9 +56,14 @@ struct Clang22Entry {
 const _: () = assert!(size_of::<Descriptor>() == 32 && size_of::<Image>() == 32);
 const _: () = assert!(size_of::<Clang19Entry>() == 32 && size_of::<Clang22Entry>() == 56);
 
+/// The library, and the memory model that it requires. `variable` makes the names of its globals.
+///
 /// # Safety
 /// The descriptor is the compiler's.
-pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
+pub unsafe fn decode(
+    descriptor: &Descriptor,
+    variable: impl Fn(&str) -> &'static Variable,
+) -> (Library, MemoryModel) {
     let mut model = MemoryModel::Discrete;
     let mut entries = Vec::new();
     // SAFETY: the compiler's pointers and lengths are valid. A reference entry is a pointer.
@@ -71,7 +78,7 @@ pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
                 }
                 continue;
             }
-            let symbol = sites::text(raw.name).unwrap_or_default();
+            let symbol = strings::text(raw.name).unwrap_or_default();
             let referred = symbol
                 .strip_suffix(REFERENCE_SUFFIX)
                 .or((raw.flags & LINK != 0).then_some(&symbol));
@@ -79,9 +86,9 @@ pub unsafe fn decode(descriptor: &Descriptor) -> (Library, MemoryModel) {
                 _ if raw.flags & INDIRECT != 0 => EntryKind::IndirectFunction,
                 _ if raw.size == 0 => EntryKind::Kernel,
                 Some(name) => {
-                    EntryKind::Reference(*(raw.address as *const HostAddr), sites::variable(name))
+                    EntryKind::Reference(*(raw.address as *const HostAddr), variable(name))
                 }
-                None => EntryKind::Variable(raw.size, sites::variable(&symbol)),
+                None => EntryKind::Variable(raw.size, variable(&symbol)),
             };
             entries.push(Entry { host: HostAddr(raw.address), symbol, kind });
         }
@@ -103,12 +110,18 @@ unsafe fn between<'a>([start, end]: [*const u8; 2]) -> &'a [u8] {
     unsafe { slice(start, (end as usize).saturating_sub(start as usize)) }
 }
 
+/// Clang 22's entries start with a zero word and version 1. So does a `requires` entry of clang
+/// 19 if its name's address ends in 1, but that has its flag where the other has a name.
+fn has_clang_22_layout(table: &[u8]) -> bool {
+    let has = |offset: usize, bytes: &[u8]| table.get(offset..offset + bytes.len()) == Some(bytes);
+    let is_old_requires = has(offset_of!(Clang19Entry, size), &[0; 8])
+        && has(offset_of!(Clang19Entry, flags), &REQUIRES.to_le_bytes())
+        && !has(offset_of!(Clang22Entry, kind), &[1, 0, REQUIRES as u8, 0, 0, 0]);
+    has(0, &[0; 8]) && has(offset_of!(Clang22Entry, version), &[1, 0]) && !is_old_requires
+}
+
 fn raw_entries(table: &[u8]) -> Vec<Clang22Entry> {
-    // A `requires` entry of clang 19 starts with a zero word too, but then has a pointer.
-    let is_new = table.starts_with(&[0; 8])
-        && table.get(8..10) == Some(&[1, 0])
-        && table.get(13..16) == Some(&[0; 3]);
-    if is_new {
+    if has_clang_22_layout(table) {
         let entries = table.chunks_exact(size_of::<Clang22Entry>());
         // SAFETY: each chunk has the size of an entry, for which any bytes are valid.
         return entries
