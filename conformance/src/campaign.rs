@@ -16,6 +16,8 @@ use crate::{Divergence, Error, Known, Plan, Recording, Result, Role, Run, Subjec
 const MOST_FAILURES: u64 = 200;
 /// Only a subject that hangs takes this long.
 const SHRINK_PATIENCE: Duration = Duration::from_secs(60);
+/// A shrunk scenario with more operations is worth a slower search.
+const SHORT: usize = 8;
 
 /// The share of a run that one job takes: every `of`th case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,6 +258,17 @@ impl Campaign {
         Ok(outcome)
     }
 
+    /// Runs one scenario, and shrinks it if it fails.
+    pub fn try_one(
+        &self,
+        subject: &mut dyn Subject,
+        scenario: &Scenario,
+    ) -> Result<Option<Failure>> {
+        let traits = subject.identity().traits;
+        let (plan, run) = run_live(subject, scenario, traits, &self.known)?;
+        Ok(run.divergence.map(|it| self.shrink(subject, traits, Failure::new(0, &plan, &it))))
+    }
+
     /// Shrinks a failure of one side, and asks the other about it.
     fn investigate(
         &self,
@@ -287,38 +300,22 @@ impl Campaign {
         Ok(failure)
     }
 
-    /// Lets proptest look for the smallest scenario that breaks the same invariant.
+    /// Looks for the smallest scenario that breaks the same invariant.
     fn shrink(&self, subject: &mut dyn Subject, traits: Traits, failure: Failure) -> Failure {
-        let (invariant, deadline) =
-            (failure.divergence.invariant, Instant::now() + SHRINK_PATIENCE);
-        let tree = Shrinker::new(failure.plan.scenario());
-        let state = RefCell::new((subject, Failure { repeats: false, ..failure }));
-        let config = Config {
-            max_shrink_iters: u32::MAX - 1,
-            max_shrink_time: 0,
-            verbose: 0,
-            failure_persistence: None,
-            ..Config::default()
+        let deadline = Instant::now() + SHRINK_PATIENCE;
+        let mut shrinking = Shrinking {
+            subject,
+            traits,
+            known: &self.known,
+            deadline,
+            best: Failure { repeats: false, ..failure },
         };
-        // What it would give back is kept in the state, with its plan and answer.
-        let _ = TestRunner::new(config).run_one(tree, |scenario| {
-            let (subject, best) = &mut *state.borrow_mut();
-            let attempt = (Instant::now() < deadline)
-                .then(|| run_live(&mut **subject, &scenario, traits, &self.known));
-            match attempt {
-                Some(Ok((plan, Run { divergence: Some(divergence), .. })))
-                    if divergence.invariant == invariant =>
-                {
-                    *best = Failure {
-                        original_len: best.original_len,
-                        ..Failure::new(best.case, &plan, &divergence)
-                    };
-                    Err(TestCaseError::fail(invariant.name()))
-                }
-                _ => Ok(()),
-            }
-        });
-        state.into_inner().1
+        shrinking.search(Start::Used);
+        // What a passing attempt leaves in freed memory can make the next one pass too.
+        if shrinking.best.repeats && shrinking.best.plan.operations().count() > SHORT {
+            shrinking.search(Start::Fresh);
+        }
+        shrinking.best
     }
 
     fn outdated(&self, entrants: &mut [Entrant]) -> Result<Vec<usize>> {
@@ -342,6 +339,63 @@ impl Campaign {
             outdated.extend(is_gone.then_some(index));
         }
         Ok(outdated)
+    }
+}
+
+struct Shrinking<'a> {
+    subject: &'a mut dyn Subject,
+    traits: Traits,
+    known: &'a Known,
+    deadline: Instant,
+    best: Failure,
+}
+
+/// The state of a subject as an attempt begins. A fresh one can cost a process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    Used,
+    Fresh,
+}
+
+impl Shrinking<'_> {
+    fn search(&mut self, start: Start) {
+        let config = Config {
+            max_shrink_iters: u32::MAX - 1,
+            max_shrink_time: 0,
+            verbose: 0,
+            failure_persistence: None,
+            ..Config::default()
+        };
+        let (tree, this) = (Shrinker::new(self.best.plan.scenario()), RefCell::new(self));
+        // What it would give back is kept in `best`, with its plan and answer.
+        let _ = TestRunner::new(config).run_one(tree, |scenario| {
+            let this = &mut *this.borrow_mut();
+            // `offsim replay` starts afresh, so only such a failure counts.
+            let fails_used =
+                start == Start::Fresh || this.attempt(&scenario, Start::Used).is_some();
+            let Some(failure) = fails_used.then(|| this.attempt(&scenario, Start::Fresh)).flatten()
+            else {
+                return Ok(());
+            };
+            this.best = failure;
+            Err(TestCaseError::fail("it still fails"))
+        });
+    }
+
+    fn attempt(&mut self, scenario: &Scenario, start: Start) -> Option<Failure> {
+        if Instant::now() > self.deadline {
+            return None;
+        }
+        if start == Start::Fresh {
+            self.subject.discard();
+        }
+        let (plan, run) = run_live(self.subject, scenario, self.traits, self.known).ok()?;
+        let divergence =
+            run.divergence.filter(|it| it.invariant == self.best.divergence.invariant)?;
+        Some(Failure {
+            original_len: self.best.original_len,
+            ..Failure::new(self.best.case, &plan, &divergence)
+        })
     }
 }
 

@@ -2,9 +2,15 @@
 //!
 //! libFuzzer calls them through `fuzz_targets/`, and `tests/corpus.rs` replays `corpus/` on them.
 
+mod choices;
 pub mod compiler_data;
 pub mod image;
+pub mod known_differences;
 pub mod map_items;
+pub mod mapping;
+pub mod recording;
+pub mod scenario;
+pub mod scenario_text;
 pub mod settings;
 
 /// The body of a target.
@@ -14,7 +20,12 @@ pub type Target = fn(&[u8]);
 pub const TARGETS: &[(&str, Target)] = &[
     ("compiler_data", compiler_data::run),
     ("image", image::run),
+    ("known_differences", known_differences::run),
     ("map_items", map_items::run),
+    ("mapping", mapping::run),
+    ("recording", recording::run),
+    ("scenario", scenario::run),
+    ("scenario_text", scenario_text::run),
     ("settings", settings::run),
 ];
 

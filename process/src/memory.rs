@@ -38,6 +38,15 @@ pub fn readable_mapping_at(address: usize) -> Option<Range<usize>> {
 
 /// Whether all `len` bytes from `start` can be read. Slower than [`is_mapped`].
 pub fn is_readable(start: usize, len: usize) -> bool {
+    /// Up to so many pages are tried one by one, which is cheaper than listing the mappings.
+    const FEW_PAGES: usize = 16;
+    let Some(last) = start.checked_add(len.max(1) - 1) else { return false };
+    let mut pages = start / PAGE..=last / PAGE;
+    let own = std::process::id().cast_signed();
+    // A failure proves nothing, as a sandbox may forbid the call.
+    if len <= FEW_PAGES * PAGE && pages.all(|page| is_readable_in(own, page * PAGE)) {
+        return true;
+    }
     let extend = |reached, mapping: Range<usize>| {
         if mapping.contains(&reached) { mapping.end } else { reached }
     };

@@ -106,7 +106,7 @@ situations! {
     Reattaches "reattaches" "It was attached before",
     AttachesNothing "attaches-nothing" "An attachment does not apply",
     SkipsPointer "skips-pointer" "A copy leaves an attached pointer alone",
-    HostPointerChanged "host-pointer-changed" "The host has changed it since it was attached",
+    HostPointerChanged "host-pointer-changed" "The mapping of a `to` or `from` item holds an attached pointer that the host has changed since",
     AllocationFails "allocation-fails" "A construct's allocation is made to fail",
     CopyFails "copy-fails" "A construct's copy is made to fail",
     Associate "associate" "`omp_target_associate_ptr`",

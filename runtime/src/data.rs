@@ -2,8 +2,8 @@
 
 use crate::device::{Access, AllocationRequest, Pool, Route};
 use crate::mapping::{
-    Clauses, Counts, EnterPlan, MapError, MapItem, Mapping, Storage, Table, Transfer, plan_enter,
-    plan_exit, plan_update,
+    Clauses, Counts, EnterPlan, MapError, MapItem, Mapping, Shortfall, Storage, Table, Transfer,
+    plan_enter, plan_exit, plan_update,
 };
 use crate::runtime::{DeviceState, origin};
 use crate::{
@@ -153,8 +153,6 @@ impl Runtime {
         result
     }
 
-    /// Gives the indices of the empty items that match nothing.
-    ///
     /// # Safety
     /// As for [`Runtime::enter_data`].
     pub(crate) unsafe fn enter(
@@ -163,7 +161,7 @@ impl Runtime {
         table: &mut Table,
         clauses: &Clauses,
         site: &'static Site,
-    ) -> Result<Vec<usize>> {
+    ) -> Result<Vec<Shortfall>> {
         let alignment = state.backend.info().alignment;
         let mut plan = state.planned(plan_enter(table, clauses, self.model, alignment, site))?;
 
@@ -196,7 +194,7 @@ impl Runtime {
         for &index in &plan.unmatched {
             self.emit(site, Event::Unmatched { device, item: &clauses.items[index] });
         }
-        Ok(plan.unmatched)
+        Ok(plan.shortfalls)
     }
 
     /// # Safety

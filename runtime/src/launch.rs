@@ -1,7 +1,7 @@
 //! Runs a target region: maps its data, builds its arguments, launches, unmaps.
 
 use crate::device::{AllocationRequest, DeviceError, Grid, Pool, Route};
-use crate::mapping::{Clauses, MapItem, MapType, Table, Transfer};
+use crate::mapping::{Clauses, MapItem, MapType, Shortfall, Table, Transfer};
 use crate::runtime::{DeviceState, origin};
 use crate::{
     Block, Construct, DeviceAddr, DeviceId, Error, Event, FailedLaunch, HostAddr, HostSpan, Name,
@@ -74,7 +74,7 @@ impl Runtime {
             let outcome =
                 self.allocate_privates(state, region, site, &mut privates).and_then(|()| unsafe {
                     let mut table = state.table.write();
-                    let unmatched = self.enter(state, &mut table, &region.clauses, site)?;
+                    let shortfalls = self.enter(state, &mut table, &region.clauses, site)?;
                     let patches = patch_values(&table, region, &privates);
                     let mut args = arguments(&table, region, &privates);
                     drop(table);
@@ -97,7 +97,7 @@ impl Runtime {
                             })
                         });
                     let leave = |dropped| {
-                        self.exit(state, &exit_items(&region.clauses, &unmatched, dropped), site)
+                        self.exit(state, &exit_items(&region.clauses, &shortfalls, dropped), site)
                     };
                     let without_results = MapType::PRESENT | MapType::FROM;
                     match ran {
@@ -222,13 +222,14 @@ fn translate_functions(state: &DeviceState, region: &Region, args: &mut [usize])
     }
 }
 
-/// The items to unmap. One that matched nothing took no reference, and must not drop that of a
-/// thread that has mapped the data meanwhile.
-fn exit_items(clauses: &Clauses, unmatched: &[usize], dropped: MapType) -> Vec<MapItem> {
-    let counted = clauses
-        .items
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| unmatched.binary_search(index).is_err());
-    counted.map(|(_, item)| MapItem { map_type: item.map_type - dropped, ..*item }).collect()
+/// The items to unmap. What took no reference must not drop one of a mapping that this region, or
+/// another thread, has made since.
+fn exit_items(clauses: &Clauses, shortfalls: &[Shortfall], dropped: MapType) -> Vec<MapItem> {
+    let mut shortfalls = shortfalls.iter().peekable();
+    let counted = |(index, item): (usize, &MapItem)| {
+        let span =
+            shortfalls.next_if(|(short, _)| *short == index).map_or(Some(item.span), |it| it.1)?;
+        Some(MapItem { span, map_type: item.map_type - dropped, ..*item })
+    };
+    clauses.items.iter().enumerate().filter_map(counted).collect()
 }

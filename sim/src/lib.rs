@@ -43,7 +43,7 @@ pub use kernel::is_kernel_thread;
 pub use kernel::process::{device_process_main, is_device_process, refuse_in_kernel};
 pub use memory::Address;
 pub use native::DeviceProgram;
-pub use options::{Options, Schedule, UnifiedMemory};
+pub use options::{Guards, Options, Schedule, UnifiedMemory};
 pub use platform::{Hold, Platform};
 pub use probe::PROBE_IMAGE;
 pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};

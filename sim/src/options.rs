@@ -36,6 +36,15 @@ pub enum UnifiedMemory {
     Requested,
 }
 
+/// What stands beside small blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Guards {
+    /// Pages that fault, within a budget, and canaries.
+    Pages,
+    /// Only canaries. That spares system calls where no machine code uses the memory.
+    Canaries,
+}
+
 /// What to simulate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -58,6 +67,8 @@ pub struct Options {
     /// After so many loads from the same few places that tell it nothing new, with no store, a
     /// closure kernel is taken to be waiting for a write.
     pub spin_limit: u64,
+    /// What stands beside blocks of less than 1 MiB.
+    pub guards: Guards,
 }
 
 impl Options {
@@ -71,6 +82,7 @@ impl Options {
             unified_memory: UnifiedMemory::NotRequested,
             patience: Duration::from_secs(2),
             spin_limit: 1 << 24,
+            guards: Guards::Pages,
         }
     }
 
@@ -103,6 +115,11 @@ impl Options {
     /// Sets the spin limit.
     pub fn spin_limit(self, spin_limit: u64) -> Self {
         Self { spin_limit, ..self }
+    }
+
+    /// Sets the guards.
+    pub fn guards(self, guards: Guards) -> Self {
+        Self { guards, ..self }
     }
 
     /// Whether a device's kernels reach pageable host memory.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use offsim_reference::{Features, Memory, PeerAccess, Traits};
 use offsim_runtime::device::Pool;
 use offsim_runtime::{Device, DeviceAddr};
-use offsim_sim::{Availability, Options, PROBE_IMAGE, Platform, Profile};
+use offsim_sim::{Availability, Guards, Options, PROBE_IMAGE, Platform, Profile};
 
 use super::{Backend, Identity, Machine, Origin};
 use crate::{Error, Result, Schedule};
@@ -34,6 +34,8 @@ impl Backend for Simulated {
         // One thread makes all calls, so nobody else can end a wait.
         let options =
             Options::new(vec![self.0.clone(); devices]).patience(std::time::Duration::ZERO);
+        // A guard page would turn an overrun by the runtime into a crash of the whole run.
+        let options = options.guards(Guards::Canaries);
         let options =
             if memory == Memory::Unified { options.unified_shared_memory() } else { options };
         Ok(Box::new(Platform::new(options).map_err(|error| Error(error.to_string()))?))

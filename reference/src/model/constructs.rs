@@ -2,7 +2,7 @@
 
 use super::memory::Data;
 use super::table::{Kind, Mapping};
-use super::{Model, Outcome, Stop, defined_if, undefined};
+use super::{Model, Outcome, defined_if, undefined};
 use crate::{
     AttachWhen, Attachment, Construct, Device, Directive, Failure, Features, Item, Modifiers as M,
     POINTER, Pool, Section, Situation,
@@ -44,7 +44,8 @@ impl Model {
             }
             Directive::Exit => {
                 self.note(Situation::Exit);
-                self.exit(device, items)?;
+                let found = self.find_mapped(device, items)?;
+                self.leave(&found)?;
             }
             Directive::Update => {
                 self.note(Situation::Update);
@@ -58,13 +59,7 @@ impl Model {
                 let from = self.captured(device, probe.from, probe.len)?;
                 let to = self.captured(device, probe.to, probe.len)?;
                 self.run_probe(device, from, to, probe)?;
-                let leaving = entered
-                    .iter()
-                    .map(|&(it, _)| Item { modifiers: it.modifiers - M::PRESENT, ..it });
-                match self.exit(device, &leaving.collect::<Vec<_>>()) {
-                    Err(Stop::Refused) => return undefined("the region's own list items conflict"),
-                    left => left?,
-                }
+                self.leave(&entered)?;
             }
         }
 
@@ -101,7 +96,7 @@ impl Model {
             )?;
             // A struct's own item moves nothing, and its members agree with it on all else.
             let per_member = M::TO | M::FROM | M::ALWAYS;
-            let is_struct = !other.modifiers.intersects(per_member)
+            let is_struct = !other.modifiers.intersects(per_member | M::IMPLICIT)
                 && other.modifiers == item.modifiers - per_member;
             self.choice_if(!is_member || !is_struct || directive == Directive::Update)?;
         }
@@ -155,11 +150,11 @@ impl Model {
     fn modifiers_in(&mut self, index: usize, found: &[Found]) -> Outcome<M> {
         let items: Vec<Item> = found.iter().filter(|it| it.1 == index).map(|it| it.0).collect();
         let Some(first) = items.first() else { return Ok(M::empty()) };
-        let is_apart = |it: &Item| !it.is(M::IMPLICIT) && !first.section.covers(it.section);
+        let is_capture = |item: &Item| item.section.len == 0 && item.is(M::IMPLICIT);
+        let is_apart = |it: &Item| !is_capture(it) && !first.section.covers(it.section);
         self.note_if(items[1..].iter().any(is_apart), Situation::SharesMapping);
         self.note_if(self.mappings[index].kind == Kind::Associated, Situation::Associated);
         let counting = |item: &Item| item.modifiers & (M::HOLD | M::DELETE);
-        let is_capture = |item: &Item| item.section.len == 0 && item.is(M::IMPLICIT);
         self.choice_if(items.iter().any(|it| counting(it) != counting(first) && !is_capture(it)))?;
         let all: M = items.iter().map(|item| item.modifiers).collect();
         self.note_if(all.contains(M::HOLD), Situation::Holds);
@@ -230,7 +225,10 @@ impl Model {
             when == AttachWhen::Changed
                 || holder.is_none() && !self.overlapping(device, slot).is_empty(),
         )?;
-        let Some(holder) = holder else { return Ok(self.note(Situation::AttachesNothing)) };
+        let Some(holder) = holder else {
+            self.note(Situation::AttachesNothing);
+            return Ok(());
+        };
         let host_value = self.load_pointer(self.host_section(slot)?)?;
         let copy = self.mappings[holder].translate(slot.offset);
         match self.matching(device, pointee.buffer.section(pointee.offset, 0))? {
@@ -269,11 +267,10 @@ impl Model {
         Ok(found)
     }
 
-    fn exit(&mut self, device: Device, items: &[Item]) -> Outcome {
-        let found = self.find_mapped(device, items)?;
+    fn leave(&mut self, found: &[Found]) -> Outcome {
         // From the last, so that a removal leaves the other indices alone.
-        for index in distinct(&found).into_iter().rev() {
-            let all = self.modifiers_in(index, &found)?;
+        for index in distinct(found).into_iter().rev() {
+            let all = self.modifiers_in(index, found)?;
             let Mapping { mut references, mut holds, kind, storage, .. } = self.mappings[index];
             if all.contains(M::HOLD) {
                 self.choice_if(holds == 0)?;
@@ -312,27 +309,28 @@ impl Model {
 
     /// Copies an item's mapped bytes if that `is_due` or it has `always`, but for attached pointers.
     fn move_if(&mut self, is_due: bool, item: Item, index: usize, direction: Direction) -> Outcome {
-        let mapping = self.mappings[index].clone();
+        let (mapping, host) = (self.mappings[index].clone(), self.address(item.section.buffer, 0)?);
+        let is_changed =
+            |&(at, old): &(usize, _)| self.get(host.advanced(at), POINTER).pointers != [(0, old)];
+        self.note_if(mapping.attached.iter().any(is_changed), Situation::HostPointerChanged);
         let bytes = item.section.common(mapping.host).filter(|_| mapping.kind != Kind::InPlace);
         let Some(bytes) = bytes else { return Ok(()) };
         if !is_due && !self.note_if(item.is(M::ALWAYS), Situation::Always) {
-            return Ok(self.note(Situation::Stays));
+            self.note(Situation::Stays);
+            return Ok(());
         }
         self.note(if direction == Direction::To {
             Situation::MovesTo
         } else {
             Situation::MovesFrom
         });
-        let host = self.address(bytes.buffer, 0)?;
         let mut pointers = mapping.attached.clone();
         pointers
             .retain(|&(offset, _)| bytes.common(bytes.buffer.section(offset, POINTER)).is_some());
         pointers.sort_unstable_by_key(|&(offset, _)| offset);
-        for &(offset, value) in &pointers {
+        for &(offset, _) in &pointers {
             self.note(Situation::SkipsPointer);
             self.choice_if(!bytes.covers(bytes.buffer.section(offset, POINTER)))?;
-            let is_changed = self.get(host.advanced(offset), POINTER).pointers != [(0, value)];
-            self.note_if(is_changed, Situation::HostPointerChanged);
         }
 
         let starts = [bytes.offset].into_iter().chain(pointers.iter().map(|it| it.0 + POINTER));

@@ -39,6 +39,10 @@ pub struct PointerWrite {
     pub value: Option<Place>,
 }
 
+/// A list item's index, and the part of it that took a reference, if any did. A target region leaves
+/// only that, since the whole could meet another mapping by then.
+pub type Shortfall = (usize, Option<HostSpan>);
+
 /// What entering needs, in this order.
 #[derive(Debug, Default)]
 pub struct EnterPlan {
@@ -52,6 +56,8 @@ pub struct EnterPlan {
     pub recounts: Vec<(HostAddr, Counts)>,
     /// The indices of the empty items that match no mapping, in order.
     pub unmatched: Vec<usize>,
+    /// The items that do not count as a whole, by index and in order.
+    pub shortfalls: Vec<Shortfall>,
 }
 
 /// Plans the entry to a construct at `site`, on a device whose allocations have `alignment`.
@@ -70,8 +76,9 @@ pub fn plan_enter(
         fresh: Table::default(),
         plan: EnterPlan::default(),
     };
-    for item in clauses.items.iter().filter(|item| !item.span.is_empty()) {
-        planner.map(item)?;
+    for (index, item) in clauses.items.iter().enumerate().filter(|(_, item)| !item.span.is_empty())
+    {
+        planner.map(index, item)?;
     }
     // Pointers come last, as they may point into anything that this construct maps.
     for (index, item) in clauses.items.iter().enumerate().filter(|(_, item)| item.span.is_empty()) {
@@ -81,6 +88,8 @@ pub fn plan_enter(
         planner.attach(attach);
     }
     let mut plan = planner.plan;
+    plan.shortfalls.extend(plan.unmatched.iter().map(|&index| (index, None)));
+    plan.shortfalls.sort_unstable_by_key(|&(index, _)| index);
     // One count for each mapping; a hold wins.
     plan.recounts.sort_unstable_by_key(|&(start, counts)| (start, counts.dynamic));
     plan.recounts.dedup_by_key(|&mut (start, _)| start);
@@ -132,14 +141,20 @@ fn counted(counts: Counts, item: &MapItem) -> Counts {
 }
 
 impl Planner<'_> {
-    fn map(&mut self, item: &MapItem) -> Result<(), Box<MapError>> {
+    fn map(&mut self, index: usize, item: &MapItem) -> Result<(), Box<MapError>> {
         let existing = self.table.overlapping(item.span).copied().map(Found::Existing);
         let mut overlapping =
             existing.chain(self.fresh.overlapping(item.span).copied().map(Found::Fresh));
         let found = match overlapping.next() {
             Some(found) if found.mapping().host.covers(item.span) => Some(found),
-            Some(found) if found.mapping().storage == Storage::InPlace => return Ok(()),
+            Some(found) if found.mapping().storage == Storage::InPlace => {
+                self.plan.shortfalls.push((index, None));
+                return Ok(());
+            }
             Some(found) if item.is(MapType::IMPLICIT) && overlapping.next().is_none() => {
+                self.plan
+                    .shortfalls
+                    .push((index, Some(item.span.intersection(found.mapping().host))));
                 Some(found)
             }
             Some(found) => {

@@ -14,7 +14,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use enter::{EnterPlan, Place, PointerWrite, plan_enter};
+pub use enter::{EnterPlan, Place, PointerWrite, Shortfall, plan_enter};
 pub use exit::{ExitPlan, Transfer, plan_exit, plan_update};
 pub use item::{Attach, AttachWhen, Clauses, MapItem, MapType};
 pub use table::{Counts, Mapping, Storage, Table};

@@ -21,7 +21,7 @@ use super::next_fit::NextFit;
 use super::poison;
 use super::slab::{self, FreeSlots};
 use crate::agent::Agents;
-use crate::{Error, Result};
+use crate::{Error, Guards, Result};
 
 /// Smaller blocks are guarded only within the two budgets below, as a guard costs microseconds.
 pub const LARGE: usize = PAGE;
@@ -39,6 +39,13 @@ const MAX_GAP: usize = 64 << 20;
 /// The live guarded blocks of all heaps that one process may have to map.
 #[derive(Clone, Default)]
 pub struct GuardBudget(pub(super) Arc<AtomicUsize>);
+
+impl GuardBudget {
+    pub fn new(guards: Guards) -> Self {
+        let [.., (_, spent)] = LIVE_GUARDS;
+        Self(Arc::new(AtomicUsize::new(if guards == Guards::Canaries { spent } else { 0 })))
+    }
+}
 
 /// What a copy or fill does with a range.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -100,7 +100,7 @@ impl Space {
             spare: arena.region(heaps + ALIAS_ADDRESSES, spare),
             arena,
         };
-        let (guards, mut offset) = (GuardBudget::default(), 0);
+        let (guards, mut offset) = (GuardBudget::new(options.guards), 0);
         for (home, pool, capacity, alignment, everyone) in plans {
             let region = space.arena.region(offset, window(capacity));
             offset += region.len;

@@ -60,7 +60,7 @@ pub type Launch = unsafe extern "C" fn(&Ident, i64, i32, i32, &u8, &mut KernelAr
 
 /// Defines a struct of functions, and `find`, which gives the name of one that is missing.
 macro_rules! functions {
-    ($name:ident { $($function:ident: $type:ty,)* }) => {
+    ($name:ident { $($function:ident: $type:ty),* $(,)? }) => {
         #[derive(Clone, Copy)]
         pub struct $name {
             $(pub $function: $type,)*
