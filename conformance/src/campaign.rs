@@ -1,6 +1,7 @@
 //! Runs many scenarios on one subject, or the same ones on two, and shrinks those that fail.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,9 @@ use proptest::test_runner::{Config, TestCaseError, TestRunner};
 use crate::generate::{Focus, Scenarios};
 use crate::shrink::Shrinker;
 use crate::subject::Identity;
-use crate::{Divergence, Error, Known, Plan, Recording, Result, Role, Run, Subject, Tally, check};
+use crate::{
+    Divergence, Error, Known, Plan, Recording, Result, Role, Run, Step, Subject, Tally, check,
+};
 
 /// Each failure costs a new process or machine, and by then the first ones need mending.
 const MOST_FAILURES: u64 = 200;
@@ -291,7 +294,7 @@ impl Campaign {
             )?;
             let (steps, wrong) = (&failure.plan.steps, failure.divergence.step);
             let is_same =
-                |step: &crate::Step| (step.role, &step.op) == (steps[wrong].role, &steps[wrong].op);
+                |step: &Step| (step.role, &step.op) == (steps[wrong].role, &steps[wrong].op);
             let earlier = steps[..wrong].iter().filter(|step| is_same(step)).count();
             let answered =
                 plan.steps.iter().zip(run.answers).filter(|(step, _)| is_same(step)).nth(earlier);
@@ -413,18 +416,17 @@ impl Tested {
 
 impl Comparison {
     fn add(&mut self, first: &(Plan, Run), second: &(Plan, Run)) {
-        fn right((plan, run): &(Plan, Run)) -> impl Iterator<Item = &crate::Step> {
+        fn right((plan, run): &(Plan, Run)) -> BTreeMap<usize, &Answer> {
             let len = run.divergence.as_ref().map_or(run.answers.len(), |it| it.step);
-            plan.steps[..len].iter().filter(|step| matches!(step.role, Role::Operation(_)))
+            let own = |step: &Step| {
+                if let Role::Operation(index) = step.role { Some(index) } else { None }
+            };
+            plan.steps[..len].iter().filter_map(|step| Some((own(step)?, &step.expected))).collect()
         }
-        let mut others = right(second);
-        for step in right(first) {
-            if let Some(other) = others.by_ref().next().filter(|other| other.op == step.op) {
-                *if other.expected == step.expected {
-                    &mut self.same
-                } else {
-                    &mut self.declared
-                } += 1;
+        let others = right(second);
+        for (index, answer) in right(first) {
+            if let Some(&other) = others.get(&index) {
+                *if answer == other { &mut self.same } else { &mut self.declared } += 1;
             }
         }
     }

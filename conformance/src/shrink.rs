@@ -4,7 +4,7 @@
 
 use offsim_reference::{
     AttachWhen, Construct, Device, Directive, Item, Memory, Op, Pool, Probe, Query, Scenario,
-    Setup, Side, Spot, Transfer,
+    Setup, Side, Spot, Stream, Transfer,
 };
 use proptest::strategy::ValueTree;
 
@@ -28,6 +28,8 @@ enum Edit {
     Setup(Setup),
     /// Moves all that is on this device to device 0.
     Merge(Device),
+    /// Moves the work of the first stream to the second.
+    Join(Stream, Stream),
 }
 
 impl Shrinker {
@@ -49,6 +51,7 @@ impl Shrinker {
                 Edit::Remove(range) => drop(trial.ops.drain(range)),
                 Edit::Replace(index, op) => trial.ops[index] = op,
                 Edit::Setup(setup) => trial.setup = setup,
+                Edit::Join(from, to) => trial.ops.iter_mut().for_each(|op| join(op, from, to)),
                 Edit::Merge(device) => {
                     trial.ops.iter_mut().for_each(|op| merge_into_first(op, device))
                 }
@@ -92,6 +95,14 @@ fn edits(Scenario { setup, ops }: &Scenario) -> Vec<Edit> {
     edits.extend((2..=ops.len()).rev().map(|end| Edit::Remove(end - 2..end)));
     let uses = |device| ops.iter().any(|op| *op != changed(op, |op| merge_into_first(op, device)));
     edits.extend((1..setup.devices as u8).map(Device).filter(|&it| uses(it)).map(Edit::Merge));
+    let opened = |op: &Op| if let Op::Open(stream, _) = *op { Some(stream) } else { None };
+    for (from, to) in ops
+        .iter()
+        .filter_map(opened)
+        .flat_map(|from| ops.iter().filter_map(opened).map(move |to| (from, to)))
+    {
+        edits.extend((to < from).then_some(Edit::Join(from, to)));
+    }
     let setups = [
         Setup { memory: Memory::Discrete, ..*setup },
         Setup { devices: (setup.devices - 1).max(1), ..*setup },
@@ -232,6 +243,19 @@ fn numbers(op: &mut Op) -> Vec<&mut usize> {
         | Op::Disassociate { host: at, .. }
         | Op::Query(Query::Present { at, .. }) => vec![&mut at.offset],
         _ => Vec::new(),
+    }
+}
+
+fn join(op: &mut Op, from: Stream, to: Stream) {
+    if let Op::Transfer(_, Some(stream))
+    | Op::Probe(_, _, Some(stream))
+    | Op::Open(stream, _)
+    | Op::Record(_, stream)
+    | Op::Await(_, stream)
+    | Op::Wait(stream) = op
+        && *stream == from
+    {
+        *stream = to;
     }
 }
 

@@ -142,11 +142,23 @@ impl<A: Copy + Ord + Sub<Output = usize>> Span<A> {
 mod tests {
     use super::*;
 
-    quickcheck::quickcheck! {
+    crate::laws::laws! {
         fn intersection_holds_exactly_the_common_bytes(a: (u8, u8), b: (u8, u8), at: u8) -> bool {
             let span = |(start, len): (u8, u8)| HostAddr(start.into()).span(len.into());
             let (a, b, at) = (span(a), span(b), HostAddr(at.into()));
             a.intersection(b).contains(at) == (a.contains(at) && b.contains(at))
+        }
+
+        fn a_span_covers_another_exactly_if_it_has_its_bytes(a: (u8, u8), b: (u8, u8)) -> bool {
+            let span = |(start, len): (u8, u8)| HostAddr((start % 8).into()).span(1 + usize::from(len % 8));
+            let (a, b) = (span(a), span(b));
+            a.covers(b) == (0..b.len()).all(|offset| a.contains(b.start() + offset))
+        }
+
+        fn the_distance_is_to_the_nearest_byte(start: u8, len: u8, at: u8) -> bool {
+            let (start, len, at) = (usize::from(start % 8), 1 + usize::from(len % 8), usize::from(at % 20));
+            let nearest = (start..start + len).map(|byte| byte.abs_diff(at)).min();
+            Some(HostAddr(start).span(len).distance_to(HostAddr(at))) == nearest
         }
 
         fn a_span_never_wraps(start: usize, len: usize) -> bool {

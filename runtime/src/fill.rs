@@ -63,7 +63,7 @@ impl FillPlan {
 mod tests {
     use super::*;
 
-    quickcheck::quickcheck! {
+    crate::laws::laws! {
         fn the_parts_tile_the_range(start: usize, len: usize) -> bool {
             let span = DeviceAddr(start).span(len);
             let FillPlan { head, words, tail } = FillPlan::new(span);

@@ -12,6 +12,8 @@ mod error;
 mod event;
 pub mod fill;
 mod launch;
+#[cfg(test)]
+mod laws;
 mod library;
 pub mod mapping;
 mod memory;

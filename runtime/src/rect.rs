@@ -206,7 +206,7 @@ mod tests {
                 && plan.bytes() == read.len()
                 && plan.first.source + plan.extent.source == read[read.len() - 1] + 1
         }
-        quickcheck::quickcheck(holds as fn(_, _, _) -> bool);
+        crate::laws::check(holds as fn(_, _, _) -> bool);
     }
 
     #[test]

@@ -47,7 +47,11 @@ pub fn read<T>(
 pub fn save(folder: &Path, tested: &Tested, failure: &Failure) -> Result<PathBuf> {
     let (invariant, device) =
         (failure.divergence.invariant, tested.identity.name.replace(char::is_control, " "));
-    let text = format!("# It breaks `{invariant}` on {device}.\n{}", failure.plan.scenario());
+    let text = format!(
+        "# From case {}. It breaks `{invariant}` on {device}.\n{}",
+        failure.case,
+        failure.plan.scenario()
+    );
     std::fs::create_dir_all(folder)?;
     // Shards can share the folder, and an earlier run's file may still be needed.
     for number in 1.. {

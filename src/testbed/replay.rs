@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use offsim_conformance::reference::Scenario;
+use offsim_conformance::report::Detail;
 use offsim_conformance::{Entrant, Failure, Omission, Plan, Role, Spec, check, report};
 
 use super::subjects::SubjectOptions;
@@ -22,7 +23,7 @@ pub struct Options {
     /// sim:NAME, sim:FILE.toml or lib:PATH
     #[arg(long, value_name = "SPEC", default_value = "sim:cuda")]
     device: Spec,
-    /// Shows the queries that check each operation too
+    /// Shows each operation's situations, and the queries that check it, too
     #[arg(long)]
     checks: bool,
     #[command(flatten)]
@@ -62,9 +63,8 @@ pub fn replay(options: &Options) -> Result<u8> {
 
     // SAFETY: the plan was just made.
     let run = unsafe { check(&mut *subject, &plan) }?;
-    print(&report::trace(&plan, &run.answers, |role| {
-        options.checks || matches!(role, Role::Operation(_))
-    }));
+    let detail = if options.checks { Detail::Everything } else { Detail::Operations };
+    print(&report::trace(&plan, &run.answers, detail));
     let Some(divergence) = &run.divergence else {
         let schedules = if run.reruns > 0 {
             format!(", under each of {} schedules", run.reruns + 1)

@@ -140,6 +140,21 @@ impl Builder<'_> {
         self.pick(&streams).unzip()
     }
 
+    /// Work that would race with other streams may be ordered after them by events.
+    fn propose_work(&mut self, op: Op) -> Option<()> {
+        let Some(stream) = op.queued_on() else { return self.propose(op) };
+        self.propose(op.clone()).or_else(|| {
+            let busy = |&(other, _): &(Stream, _)| other != stream && self.model.is_busy(other);
+            let others: Vec<_> = self.model.streams().filter(busy).collect();
+            let (other, _) = self.pick(&others)?;
+            let event = Event(self.below(EVENTS) as u8);
+            let ordered = [Op::Record(event, other), Op::Await(event, stream), op];
+            let mut trial = self.model.clone();
+            ordered.iter().try_for_each(|op| self.known.step(&mut trial, op).ok().map(drop))?;
+            ordered.into_iter().try_for_each(|op| self.propose(op))
+        })
+    }
+
     /// An area and its side, for the end of a transfer that is on the stream's device, if there is one.
     fn near_end(&mut self, device: Option<Device>) -> Option<(Area, Side)> {
         let area = self.area_for(device)?;
@@ -169,7 +184,10 @@ impl Builder<'_> {
         let (spot, len) = self.daring_part(area);
         let word = self.word().cast_signed();
         let value = [word & 0x7f, word & 0xff, word % 256, word][self.below(4)];
-        self.propose(Op::Transfer(Transfer::Fill { to: spot.seen_from(side), len, value }, stream))
+        self.propose_work(Op::Transfer(
+            Transfer::Fill { to: spot.seen_from(side), len, value },
+            stream,
+        ))
     }
 
     pub(super) fn fill_words(&mut self) -> Option<()> {
@@ -179,7 +197,7 @@ impl Builder<'_> {
         let (spot, len) = self.part(area);
         let to = Spot { offset: spot.offset / 4 * 4, ..spot }.seen_from(Side::Device(device));
         let word = self.word();
-        self.propose(Op::Transfer(
+        self.propose_work(Op::Transfer(
             Transfer::Words { to, len: len.next_multiple_of(4), word },
             stream,
         ))
@@ -191,7 +209,7 @@ impl Builder<'_> {
         let (_, len) = self.daring_part(Area { len: from.len.min(to.len), ..from });
         let (from, to) =
             (self.place(from, len).seen_from(from_side), self.place(to, len).seen_from(to_side));
-        self.propose(Op::Transfer(Transfer::Copy { from, to, len }, stream))
+        self.propose_work(Op::Transfer(Transfer::Copy { from, to, len }, stream))
     }
 
     pub(super) fn rect(&mut self) -> Option<()> {
@@ -221,7 +239,7 @@ impl Builder<'_> {
         };
         let from = self.place(from, size(|it| it.from)).seen_from(from_side);
         let to = self.place(to, size(|it| it.to)).seen_from(to_side);
-        self.propose(Op::Transfer(Transfer::Rect { from, to, element, axes }, stream))
+        self.propose_work(Op::Transfer(Transfer::Rect { from, to, element, axes }, stream))
     }
 
     /// A probe from part of one area to part of another, or in place.
@@ -237,7 +255,7 @@ impl Builder<'_> {
         let device = device.unwrap_or_else(|| self.device());
         let (from, to) = (self.area_for(Some(device))?, self.area_for(Some(device))?);
         let probe = self.probe_between(from, to);
-        self.propose(Op::Probe(device, probe, stream))
+        self.propose_work(Op::Probe(device, probe, stream))
     }
 
     pub(super) fn stray(&mut self) -> Option<()> {

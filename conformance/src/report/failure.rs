@@ -1,11 +1,9 @@
 //! One scenario, with its answers or with what went wrong.
 
-use std::fmt::Write;
-
 use offsim_reference::{Answer, Op, Query};
 
 use super::counted;
-use crate::{Failure, Plan, Role, Schedule};
+use crate::{Failure, Invariant, Plan, Role, Schedule, Step};
 
 /// So many bytes of a long answer are shown.
 const WINDOW: usize = 24;
@@ -25,111 +23,110 @@ fn brief(answer: &Answer, focus: usize) -> String {
     }
 }
 
-/// Each step that is `shown`, with its answer.
-pub fn trace(plan: &Plan, answers: &[Answer], is_shown: impl Fn(Role) -> bool) -> String {
-    let steps = plan.steps.iter().zip(answers).filter(|(step, _)| is_shown(step.role));
-    steps.fold(String::new(), |text, (step, given)| {
-        let answer = brief(&step.expected.mask(given.clone()), 0);
-        text + &match step.role {
-            Role::Operation(index) => format!("{:>4}  {} => {answer}\n", index + 1, step.op),
-            Role::Check(_) | Role::Closing => {
-                format!("        {} => {answer}  [{}]\n", step.op, step.invariant)
+/// How much of a run a trace shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// The scenario's operations.
+    Operations,
+    /// Every step, with each operation's situations and each check's invariant.
+    Everything,
+}
+
+/// The steps with their answers.
+pub fn trace(plan: &Plan, answers: &[Answer], detail: Detail) -> String {
+    let line = |(step, given): (&Step, &Answer)| {
+        let asked = format!("{} => {}", step.op, brief(&step.expected.mask(given.clone()), 0));
+        match (step.role, detail) {
+            (Role::Operation(index), Detail::Operations) => format!("{:>4}  {asked}\n", index + 1),
+            (Role::Operation(index), _) => {
+                format!("{:>4}  {asked}  ({})\n", index + 1, step.situations)
             }
+            (_, Detail::Operations) => String::new(),
+            (Role::Check(_), _) => format!("        {asked}  [{}]\n", step.invariant),
+            (Role::Closing, _) => format!(" end  {asked}  [{}]\n", step.invariant),
         }
-    })
+    };
+    plan.steps.iter().zip(answers).map(line).collect()
 }
 
 /// The scenario, its first diverging operation, and the answers there. `names` are those of the
 /// subject that is wrong and of the other one.
 pub fn explanation(failure: &Failure, names: &[&str]) -> String {
-    let mut text = String::new();
-    write_explanation(&mut text, failure, names).expect("a string takes any text");
-    text
-}
-
-fn write_explanation(out: &mut String, failure: &Failure, names: &[&str]) -> std::fmt::Result {
     let Failure { plan, divergence, .. } = failure;
     let (step, invariant) = (&plan.steps[divergence.step], divergence.invariant);
-    let guilty = if let Role::Operation(index) | Role::Check(index) = step.role {
-        Some(index)
-    } else {
-        None
+    // The scenario's operations, and those that end it.
+    let is_listed = |step: &&Step| match step.role {
+        Role::Operation(_) => true,
+        Role::Check(_) => false,
+        Role::Closing => !matches!(step.op, Op::Query(_)),
     };
-    writeln!(
-        out,
-        "error[{invariant}]: on {}, it is not so that {}",
-        names[0],
-        invariant.statement()
-    )?;
+    let listed: Vec<_> = plan.steps[..=divergence.step].iter().filter(is_listed).collect();
+    let is_unexplained = step.role == Role::Closing && invariant == Invariant::MemoryUntouched;
+    let guilty = listed.last().copied().filter(|_| !is_unexplained);
 
-    let operations: Vec<_> = plan.operations().collect();
-    let end = guilty.map_or(operations.len(), |index| index + 1);
-    writeln!(out, "        {}", plan.setup)?;
-    let first = end.saturating_sub(MOST_OPERATIONS);
-    if first > 0 {
-        writeln!(out, "        ...")?;
+    let mut notes = vec![
+        match guilty {
+            None => format!("`{}` shows it at the end:", step.op),
+            Some(guilty) if std::ptr::eq(guilty, step) => {
+                "the marked operation is the first to diverge:".into()
+            }
+            Some(_) => format!(
+                "the marked operation is the first to diverge, as `{}` then shows:",
+                step.op
+            ),
+        } + &answers(failure, names),
+    ];
+    if let (Some(index), Op::Query(Query::Read { at, .. })) =
+        (step.expected.first_wrong_byte(&divergence.given), &step.op)
+    {
+        notes.push(format!("the first wrong byte is {}", at.advanced(index)));
     }
-    for (index, operation) in operations.iter().enumerate().take(end).skip(first) {
-        let mark = if guilty == Some(index) { '>' } else { ' ' };
-        writeln!(out, "  {mark}{:>3}  {}", index + 1, operation.op)?;
-    }
-
-    match step.role {
-        Role::Operation(index) => {
-            writeln!(out, "  = operation {} is the first to diverge:", index + 1)
+    notes.extend(divergence.only_under.map(|schedule| match schedule {
+        Schedule::Random(seed) => {
+            format!("it passes when work lands late or at once, and fails under schedule {seed}")
         }
-        Role::Check(index) => writeln!(
-            out,
-            "  = operation {} is the first to diverge, as `{}` then shows:",
-            index + 1,
-            step.op
-        ),
-        Role::Closing => {
-            writeln!(out, "  = it diverges after the last operation, at `{}`:", step.op)
-        }
-    }?;
-    let wrong_byte = step.expected.first_wrong_byte(&divergence.given);
-    let given = step.expected.mask(divergence.given.clone());
-    let other = names.get(1).copied().zip(failure.other.as_ref());
-    let answers: Vec<_> =
-        [("the model", &step.expected), (names[0], &given)].into_iter().chain(other).collect();
-    let width = answers.iter().map(|(name, _)| name.chars().count() + 1).max().unwrap_or(0);
-    for (name, answer) in answers {
-        writeln!(
-            out,
-            "      {:width$} {}",
-            format!("{name}:"),
-            brief(answer, wrong_byte.unwrap_or(0))
-        )?;
-    }
-    if let (Some(index), Op::Query(Query::Read { at, .. })) = (wrong_byte, &step.op) {
-        writeln!(out, "  = the first wrong byte is {}", at.advanced(index))?;
-    }
-    match divergence.only_under {
-        None | Some(Schedule::Late) => Ok(()),
-        Some(Schedule::Eager) => {
-            writeln!(out, "  = it passes when work lands late, and fails when it lands at once")
-        }
-        Some(Schedule::Random(seed)) => writeln!(
-            out,
-            "  = it passes when work lands late or at once, and fails under schedule {seed}"
-        ),
-    }?;
+        _ => "it passes when work lands late, and fails when it lands at once".into(),
+    }));
     // What a file of known differences can name.
-    let blamed = guilty
-        .map(|index| operations[index])
-        .filter(|_| !matches!(step.op, Op::Query(Query::Accessible { .. })));
-    writeln!(out, "  = situations: {}", blamed.unwrap_or(step).situations)?;
-    match (failure.repeats, operations.len()) {
-        (false, _) => writeln!(out, "  = it passed when it was run again, so it is not shrunk"),
-        (true, len) if len < failure.original_len => {
-            writeln!(
-                out,
-                "  = shrunk from the {} of case {}",
-                counted(failure.original_len as u64, "operation"),
-                failure.case
-            )
-        }
-        (true, _) => Ok(()),
+    let blamed = guilty.filter(|_| !matches!(step.op, Op::Query(Query::Accessible { .. })));
+    notes.push(format!("situations: {}", blamed.unwrap_or(step).situations));
+    if !failure.repeats {
+        notes.push("it passed when it was run again, so it is not shrunk".into());
+    } else if plan.operations().count() < failure.original_len {
+        notes.push(format!("shrunk from {}", counted(failure.original_len as u64, "operation")));
     }
+
+    let first = listed.len().saturating_sub(MOST_OPERATIONS);
+    let line = |&step: &&Step| {
+        let mark = if guilty.is_some_and(|guilty| std::ptr::eq(guilty, step)) { '>' } else { ' ' };
+        let label = if let Role::Operation(index) = step.role {
+            (index + 1).to_string()
+        } else {
+            "end".into()
+        };
+        format!("  {mark}{label:>4}  {}\n", step.op)
+    };
+    format!(
+        "error[{invariant}]: on {}, it is not so that {}\n         {}\n{}{}{}",
+        names[0],
+        invariant.statement(),
+        plan.setup,
+        if first > 0 { "         ...\n" } else { "" },
+        listed[first..].iter().map(line).collect::<String>(),
+        notes.iter().map(|note| format!("  = {note}\n")).collect::<String>(),
+    )
+}
+
+/// A line for the model's answer, and for each subject's.
+fn answers(Failure { plan, divergence, other, .. }: &Failure, names: &[&str]) -> String {
+    let expected = &plan.steps[divergence.step].expected;
+    let focus = expected.first_wrong_byte(&divergence.given).unwrap_or(0);
+    let (given, other) =
+        (expected.mask(divergence.given.clone()), names.get(1).copied().zip(other.as_ref()));
+    let answers: Vec<_> =
+        [("the model", expected), (names[0], &given)].into_iter().chain(other).collect();
+    let width = answers.iter().map(|(name, _)| name.chars().count() + 1).max().unwrap_or(0);
+    let line =
+        |(name, answer)| format!("\n      {:width$} {}", format!("{name}:"), brief(answer, focus));
+    answers.into_iter().map(line).collect()
 }

@@ -4,7 +4,7 @@ mod failure;
 mod junit;
 mod summary;
 
-pub use self::failure::{explanation, trace};
+pub use self::failure::{Detail, explanation, trace};
 pub use self::junit::{junit, junit_for_error};
 pub use self::summary::{coverage, summary, table};
 use crate::subject::{Identity, Origin};

@@ -136,7 +136,7 @@ fn an_explicit_item_conflicts_exactly_when_it_is_partly_inside() {
             && plan_exit(&table, &[new], MemoryModel::Discrete).is_err() == expected
             && plan_update(&table, &[new], MemoryModel::Discrete).is_err() == expected
     }
-    quickcheck::quickcheck(holds as fn(_, _) -> bool);
+    crate::laws::check(holds as fn(_, _) -> bool);
 }
 
 #[test]

@@ -7,6 +7,9 @@ use offsim_runtime::device::*;
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 use parking_lot::Mutex;
 
+/// How far a locked range's device address is from the host's.
+pub const ALIAS: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
     Copy(Route, usize),
@@ -20,6 +23,7 @@ pub struct State {
     pub log: Vec<(Stream, Work)>,
     /// The number of allocations, copies and launches that succeed before one fails.
     pub fails_after: Option<usize>,
+    pub locked: Vec<HostSpan>,
     queues: HashMap<Stream, Vec<Work>>,
 }
 
@@ -132,17 +136,24 @@ unsafe impl Device for LazyDevice {
         self.queue(stream, Work::Fill(start, word, count))
     }
 
+    fn lock_host(&self, span: HostSpan) -> Result<DeviceAddr> {
+        self.state.lock().locked.push(span);
+        Ok(DeviceAddr(span.start().0 + ALIAS))
+    }
+
+    fn unlock_host(&self, address: HostAddr) -> Result<()> {
+        let locked = &mut self.state.lock().locked;
+        locked.remove(
+            locked.iter().position(|span| span.start() == address).expect("it is not locked"),
+        );
+        Ok(())
+    }
+
     fn can_run(&self, _: &[u8]) -> bool {
         true
     }
 
     fn grant_access(&self, _: DeviceAddr, _: &[&dyn Device]) -> Result<()> {
-        unsupported()
-    }
-    fn lock_host(&self, _: HostSpan) -> Result<DeviceAddr> {
-        unsupported()
-    }
-    fn unlock_host(&self, _: HostAddr) -> Result<()> {
         unsupported()
     }
     fn record_event(&self, _: Stream) -> Result<StreamEvent> {

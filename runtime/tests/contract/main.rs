@@ -1,6 +1,9 @@
 //! The runtime keeps its side of the `Device` contract, on a device that takes every liberty.
 
+#[path = "../../src/laws.rs"]
+mod laws;
 mod lazy_device;
+mod routines;
 
 use std::sync::Arc;
 
@@ -19,9 +22,8 @@ fn runtime() -> (Runtime, Arc<LazyDevice>) {
     (Runtime::new(vec![device.clone()], MemoryModel::Discrete, Vec::new()).unwrap(), device)
 }
 
-#[test]
-fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream() {
-    fn holds(start: u8, len: u16, byte: u8) -> bool {
+laws::laws! {
+    fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream(start: u8, len: u16, byte: u8) -> bool {
         let (start, len, size) = (usize::from(start), usize::from(len), 70_000);
         let (runtime, device) = runtime();
         let block = runtime.allocate(DEVICE, Pool::Device, size, SITE).unwrap();
@@ -38,7 +40,6 @@ fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream() {
             && (fills <= 1 && small_copies <= 2 && fills + small_copies == state.log.len())
             && state.log.iter().all(|(stream, _)| *stream == state.log[0].0)
     }
-    quickcheck::quickcheck(holds as fn(_, _, _) -> bool);
 }
 
 fn whole<T>(data: &mut T, map_type: MapType) -> MapItem {
