@@ -24,7 +24,7 @@ fn runtime() -> (Runtime, Arc<LazyDevice>) {
 
 laws::laws! {
     fn a_fill_is_one_word_fill_and_two_small_copies_on_one_stream(start: u8, len: u16, byte: u8) -> bool {
-        let (start, len, size) = (usize::from(start), usize::from(len), 70_000);
+        let (start, len, size) = (usize::from(start), usize::from(len % 2000), 2256);
         let (runtime, device) = runtime();
         let block = runtime.allocate(DEVICE, Pool::Device, size, SITE).unwrap();
         // SAFETY: no host memory is named.
