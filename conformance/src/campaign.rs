@@ -1,26 +1,19 @@
 //! Runs many scenarios on one subject, or the same ones on two, and shrinks those that fail.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::str::FromStr;
-use std::time::{Duration, Instant};
 
 use offsim_reference::{Answer, Features, Scenario, Traits};
-use proptest::test_runner::{Config, TestCaseError, TestRunner};
 
 use crate::generate::{Focus, Scenarios};
-use crate::shrink::Shrinker;
+use crate::shrink::shrink;
 use crate::subject::Identity;
 use crate::{
-    Divergence, Error, Known, Plan, Recording, Result, Role, Run, Step, Subject, Tally, check,
+    Error, Failure, Known, Plan, Recording, Result, Role, Run, Step, Subject, Tally, try_scenario,
 };
 
 /// Each failure costs a new process or machine, and by then the first ones need mending.
 const MOST_FAILURES: u64 = 200;
-/// Only a subject that hangs takes this long.
-const SHRINK_PATIENCE: Duration = Duration::from_secs(60);
-/// A shrunk scenario with more operations is worth a slower search.
-const SHORT: usize = 8;
 
 /// The share of a run that one job takes: every `of`th case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,40 +126,11 @@ pub struct Comparison {
     pub declared: u64,
 }
 
-/// A scenario that an entrant fails.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    /// The case that it came from.
-    pub case: u64,
-    /// How many operations that had.
-    pub original_len: usize,
-    /// Of the shrunk scenario, with no operation left out.
-    pub plan: Plan,
-    /// Its first wrong answer.
-    pub divergence: Divergence,
-    /// False if it passed when it was run again, and so could not be shrunk.
-    pub repeats: bool,
-    /// What the other entrant answers at that step, if it can be asked.
-    pub other: Option<Answer>,
-}
-
 impl Outcome {
     /// Whether any entrant broke an invariant.
     pub fn has_failures(&self) -> bool {
         self.tested.iter().any(|tested| !tested.failures.is_empty())
     }
-}
-
-fn run_live(
-    subject: &mut dyn Subject,
-    scenario: &Scenario,
-    traits: Traits,
-    known: &Known,
-) -> Result<(Plan, Run)> {
-    let plan = Plan::new(scenario, traits, known);
-    // SAFETY: the plan was just made.
-    let run = unsafe { check(subject, &plan) }?;
-    Ok((plan, run))
 }
 
 impl Campaign {
@@ -206,7 +170,7 @@ impl Campaign {
                 let traits = outcome.tested[side].identity.traits;
                 let (plan, run) = match &mut entrants[side] {
                     Entrant::Live(subject) => {
-                        run_live(&mut **subject, &scenario, traits, &self.known)?
+                        try_scenario(&mut **subject, &scenario, traits.features, &self.known)?
                     }
                     Entrant::Recorded(recording) => {
                         // A case that went wrong ends early.
@@ -268,8 +232,10 @@ impl Campaign {
         scenario: &Scenario,
     ) -> Result<Option<Failure>> {
         let traits = subject.identity().traits;
-        let (plan, run) = run_live(subject, scenario, traits, &self.known)?;
-        Ok(run.divergence.map(|it| self.shrink(subject, traits, Failure::new(0, &plan, &it))))
+        let (plan, run) = try_scenario(subject, scenario, traits.features, &self.known)?;
+        Ok(run
+            .divergence
+            .map(|it| shrink(subject, traits.features, &self.known, Failure::new(0, &plan, &it))))
     }
 
     /// Shrinks a failure of one side, and asks the other about it.
@@ -281,15 +247,16 @@ impl Campaign {
         mut failure: Failure,
     ) -> Result<Failure> {
         if let Entrant::Live(subject) = &mut entrants[side] {
-            failure = self.shrink(&mut **subject, tested[side].identity.traits, failure);
+            failure =
+                shrink(&mut **subject, tested[side].identity.traits.features, &self.known, failure);
         }
         if let [_, _] = entrants
             && let Entrant::Live(other) = &mut entrants[1 - side]
         {
-            let (plan, run) = run_live(
+            let (plan, run) = try_scenario(
                 &mut **other,
                 &failure.plan.scenario(),
-                tested[1 - side].identity.traits,
+                tested[1 - side].identity.traits.features,
                 &self.known,
             )?;
             let (steps, wrong) = (&failure.plan.steps, failure.divergence.step);
@@ -303,24 +270,6 @@ impl Campaign {
         Ok(failure)
     }
 
-    /// Looks for the smallest scenario that breaks the same invariant.
-    fn shrink(&self, subject: &mut dyn Subject, traits: Traits, failure: Failure) -> Failure {
-        let deadline = Instant::now() + SHRINK_PATIENCE;
-        let mut shrinking = Shrinking {
-            subject,
-            traits,
-            known: &self.known,
-            deadline,
-            best: Failure { repeats: false, ..failure },
-        };
-        shrinking.search(Start::Used);
-        // What a passing attempt leaves in freed memory can make the next one pass too.
-        if shrinking.best.repeats && shrinking.best.plan.operations().count() > SHORT {
-            shrinking.search(Start::Fresh);
-        }
-        shrinking.best
-    }
-
     fn outdated(&self, entrants: &mut [Entrant]) -> Result<Vec<usize>> {
         let mut outdated = Vec::new();
         for (index, difference) in self.known.0.iter().enumerate() {
@@ -332,8 +281,12 @@ impl Campaign {
                         if subject.identity().traits.devices >= witness.setup.devices =>
                     {
                         let traits = subject.identity().traits;
-                        let (plan, run) =
-                            run_live(&mut **subject, witness, traits, &Known::default())?;
+                        let (plan, run) = try_scenario(
+                            &mut **subject,
+                            witness,
+                            traits.features,
+                            &Known::default(),
+                        )?;
                         plan.omitted.is_empty() && run.divergence.is_none()
                     }
                     _ => false,
@@ -342,63 +295,6 @@ impl Campaign {
             outdated.extend(is_gone.then_some(index));
         }
         Ok(outdated)
-    }
-}
-
-struct Shrinking<'a> {
-    subject: &'a mut dyn Subject,
-    traits: Traits,
-    known: &'a Known,
-    deadline: Instant,
-    best: Failure,
-}
-
-/// The state of a subject as an attempt begins. A fresh one can cost a process.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Start {
-    Used,
-    Fresh,
-}
-
-impl Shrinking<'_> {
-    fn search(&mut self, start: Start) {
-        let config = Config {
-            max_shrink_iters: u32::MAX - 1,
-            max_shrink_time: 0,
-            verbose: 0,
-            failure_persistence: None,
-            ..Config::default()
-        };
-        let (tree, this) = (Shrinker::new(self.best.plan.scenario()), RefCell::new(self));
-        // What it would give back is kept in `best`, with its plan and answer.
-        let _ = TestRunner::new(config).run_one(tree, |scenario| {
-            let this = &mut *this.borrow_mut();
-            // `offsim replay` starts afresh, so only such a failure counts.
-            let fails_used =
-                start == Start::Fresh || this.attempt(&scenario, Start::Used).is_some();
-            let Some(failure) = fails_used.then(|| this.attempt(&scenario, Start::Fresh)).flatten()
-            else {
-                return Ok(());
-            };
-            this.best = failure;
-            Err(TestCaseError::fail("it still fails"))
-        });
-    }
-
-    fn attempt(&mut self, scenario: &Scenario, start: Start) -> Option<Failure> {
-        if Instant::now() > self.deadline {
-            return None;
-        }
-        if start == Start::Fresh {
-            self.subject.discard();
-        }
-        let (plan, run) = run_live(self.subject, scenario, self.traits, self.known).ok()?;
-        let divergence =
-            run.divergence.filter(|it| it.invariant == self.best.divergence.invariant)?;
-        Some(Failure {
-            original_len: self.best.original_len,
-            ..Failure::new(self.best.case, &plan, &divergence)
-        })
     }
 }
 
@@ -428,27 +324,6 @@ impl Comparison {
             if let Some(&other) = others.get(&index) {
                 *if answer == other { &mut self.same } else { &mut self.declared } += 1;
             }
-        }
-    }
-}
-
-impl Failure {
-    /// Numbers the operations that were run from 0 again.
-    pub fn new(case: u64, plan: &Plan, divergence: &Divergence) -> Self {
-        let (mut plan, mut count) = (Plan { omitted: Vec::new(), ..plan.clone() }, 0);
-        for step in &mut plan.steps {
-            count += usize::from(matches!(step.role, Role::Operation(_)));
-            if let Role::Operation(index) | Role::Check(index) = &mut step.role {
-                *index = count.saturating_sub(1);
-            }
-        }
-        Self {
-            case,
-            original_len: count,
-            plan,
-            divergence: divergence.clone(),
-            repeats: true,
-            other: None,
         }
     }
 }

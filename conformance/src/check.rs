@@ -1,8 +1,8 @@
 //! Has a subject perform a plan, and finds the first answer that is wrong.
 
-use offsim_reference::{Answer, Features, Op, Situation};
+use offsim_reference::{Answer, Features, Op, Scenario, Situation, Traits};
 
-use crate::{Error, Invariant, Plan, Result, Step, Subject};
+use crate::{Error, Invariant, Known, Plan, Result, Step, Subject};
 
 /// When queued work lands, on a subject that lets that be chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +39,22 @@ pub struct Run {
     pub divergence: Option<Divergence>,
 }
 
-/// Has `subject` perform `plan`, under three schedules if the plan queues work and the subject
-/// lets them be chosen. The plan must be for the subject's traits, or for fewer features.
-///
-/// # Safety
-/// The plan is as [`Plan::new`] made it.
-pub unsafe fn check(subject: &mut dyn Subject, plan: &Plan) -> Result<Run> {
+/// Plans `scenario` for those of `features` that `subject` has, and has it perform the plan: under three
+/// schedules, if the plan queues work and the subject lets them be chosen.
+pub fn try_scenario(
+    subject: &mut dyn Subject,
+    scenario: &Scenario,
+    features: Features,
+    known: &Known,
+) -> Result<(Plan, Run)> {
+    let traits = subject.identity().traits;
+    // What its kernels reach is a fact, and not a feature to do without.
+    let features = traits.features & (features | Features::PAGEABLE);
+    let plan = Plan::new(scenario, Traits { features, ..traits }, known);
+    perform(subject, &plan).map(|run| (plan, run))
+}
+
+fn perform(subject: &mut dyn Subject, plan: &Plan) -> Result<Run> {
     let identity = subject.identity();
     let (has, needs) = (identity.traits.devices, plan.setup.devices);
     if has < needs {

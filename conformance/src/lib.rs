@@ -7,6 +7,7 @@
 
 mod campaign;
 mod check;
+mod failure;
 pub mod generate;
 mod invariant;
 mod known;
@@ -18,8 +19,9 @@ mod spec;
 pub mod subject;
 mod tally;
 
-pub use campaign::{Campaign, Comparison, Entrant, Failure, Outcome, Shard, Tested};
-pub use check::{Divergence, Run, Schedule, check};
+pub use campaign::{Campaign, Comparison, Entrant, Outcome, Shard, Tested};
+pub use check::{Divergence, Run, Schedule, try_scenario};
+pub use failure::Failure;
 pub use invariant::Invariant;
 pub use known::{Known, KnownDifference, Omission};
 pub use offsim_reference as reference;

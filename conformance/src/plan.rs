@@ -56,7 +56,8 @@ impl Plan {
             is_tidy: false,
         };
         let (model, role) = (Model::new(traits, setup), Role::Closing);
-        let mut planner = Planner { model, known, plan, role, queued: Vec::new() };
+        let mut planner =
+            Planner { model, known, plan, role, queued: Vec::new(), mapped: Vec::new() };
         for (index, op) in ops.iter().enumerate() {
             planner.role = Role::Operation(index);
             if let Some(situations) = planner.add(op.clone(), None) {
@@ -114,6 +115,8 @@ struct Planner<'a> {
     role: Role,
     /// Memory that queued work has written, to be looked at once that is allowed.
     queued: Vec<(Spot, Invariant)>,
+    /// The mappings as they were last checked, on a subject that cannot list them.
+    mapped: Vec<(Device, Section)>,
 }
 
 impl Planner<'_> {
@@ -252,10 +255,26 @@ impl Planner<'_> {
     fn check_table(&mut self, device: Device, named: &[Section], invariant: Invariant) {
         let is_listed = self.model.traits().has(Features::INSIGHT)
             && self.ask(Query::Mappings(device), invariant);
-        for &Section { buffer, offset, len } in named {
-            let edges = [offset, offset.saturating_sub(1), offset + len.max(1) - 1, offset + len];
-            for &edge in &edges[..if is_listed { 1 } else { edges.len() }] {
-                self.ask(Query::Present { device, at: buffer.at(edge) }, invariant);
+        let mut spots: Vec<_> = named.iter().map(|section| section.start()).collect();
+        if !is_listed {
+            for &Section { buffer, offset, len } in named {
+                spots.extend(
+                    [offset.saturating_sub(1), offset + len.max(1) - 1, offset + len]
+                        .map(|it| buffer.at(it)),
+                );
+            }
+            // A pointer can end a mapping that it is not in.
+            let before = std::mem::replace(&mut self.mapped, self.model.mapped().collect());
+            spots.extend(
+                before
+                    .iter()
+                    .filter(|it| !self.mapped.contains(it))
+                    .map(|(_, section)| section.start()),
+            );
+        }
+        for (index, &at) in spots.iter().enumerate() {
+            if !spots[..index].contains(&at) {
+                self.ask(Query::Present { device, at }, invariant);
             }
         }
     }

@@ -65,6 +65,7 @@ pub unsafe trait Device: Send + Sync {
     fn record_event(&self, stream: Stream) -> Result<StreamEvent>;
 
     /// Holds back work queued on `stream` from now on until the work that `event` marks is done.
+    /// The event may be of another device of the same back end.
     fn wait_event(&self, stream: Stream, event: StreamEvent) -> Result<()>;
 
     /// Gives up an event. Waits for it that are already queued stay.
@@ -73,7 +74,8 @@ pub unsafe trait Device: Send + Sync {
     /// Queues a copy of `len` bytes, which is not 0. Each device range lies in one allocation.
     ///
     /// # Safety
-    /// The host range stays valid, and is left alone, until the stream is synchronized.
+    /// The host range stays valid until the copy is done. Until then, only work that is ordered
+    /// against the copy uses it.
     unsafe fn copy(&self, stream: Stream, route: Route, len: usize) -> Result<()>;
 
     /// Queues a copy of equally spaced rows, as [`Device::copy`] of each row would.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use offsim_conformance::reference::Scenario;
+use offsim_conformance::reference::{Features, Scenario};
 use offsim_conformance::report::Detail;
-use offsim_conformance::{Entrant, Failure, Omission, Plan, Role, Spec, check, report};
+use offsim_conformance::{Entrant, Failure, Omission, Plan, Role, Spec, report, try_scenario};
 
 use super::subjects::SubjectOptions;
 use super::{VIOLATION_STATUS, files, print};
@@ -61,8 +61,7 @@ pub fn replay(options: &Options) -> Result<u8> {
         }
     }
 
-    // SAFETY: the plan was just made.
-    let run = unsafe { check(&mut *subject, &plan) }?;
+    let (plan, run) = try_scenario(&mut *subject, &scenario, Features::all(), &known)?;
     let detail = if options.checks { Detail::Everything } else { Detail::Operations };
     print(&report::trace(&plan, &run.answers, detail));
     let Some(divergence) = &run.divergence else {

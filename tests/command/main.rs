@@ -1,4 +1,4 @@
-//! `offsim run` from the outside: its options, its processes, and the programs that it refuses.
+//! `offsim` from the outside: its options, its processes, and the programs that it refuses.
 
 mod device_process;
 mod environment;
@@ -9,6 +9,7 @@ mod profiles;
 mod seeds;
 #[path = "../support/mod.rs"]
 mod support;
+mod testbed;
 
 use std::path::Path;
 use std::process::Command;

@@ -87,10 +87,16 @@ impl Scratch {
         self.path(name)
     }
 
-    /// `offsim run`, with a report and none of the caller's OpenMP settings.
+    /// `offsim run`, with a report.
     pub fn offsim(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
+        let mut command = self.command();
         command.current_dir(root()).args(["run", "--report"]).arg(self.path("report.json"));
+        command
+    }
+
+    /// `offsim`, with none of the caller's OpenMP settings.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("NO_COLOR", "1");
         for (name, _) in std::env::vars_os() {
             if ["OMP_", "KMP_", "LIBOMP", "HSA_"]

@@ -111,16 +111,17 @@ impl Scenarios<'_> {
         let is_general = self.focus == Focus::Everything;
         if !is_general || builder.chance(60) {
             mix.extend(MAPPING);
-            mix.extend(builder.chance(50).then_some(POINTERS).unwrap_or_default());
-            mix.extend(builder.chance(30).then_some(ASSOCIATION).unwrap_or_default());
+            for (family, percent) in [(POINTERS, 50), (ASSOCIATION, 30)] {
+                if builder.chance(percent) {
+                    mix.extend(family);
+                }
+            }
         }
         if is_general {
             for family in [FILLS, COPIES, REACH] {
-                mix.extend(
-                    (builder.chance(50) || mix.len() == BASICS.len())
-                        .then_some(family)
-                        .unwrap_or_default(),
-                );
+                if builder.chance(50) || mix.len() == BASICS.len() {
+                    mix.extend(family);
+                }
             }
             if builder.chance(25) {
                 builder.open_streams();

@@ -103,9 +103,9 @@ fn a_mapping_scenario_prints_as_itself_and_gives_everything_back() {
         &Scenarios { traits, known: &known, focus: Focus::Mapping },
         |scenario| {
             prop_assert_eq!(scenario.to_string().parse(), Ok(scenario.clone()));
-            let plan = Plan::new(&scenario, traits, &known);
-            // SAFETY: the plan was just made.
-            let run = unsafe { check(&mut *subject.borrow_mut(), &plan) }.unwrap();
+            let (plan, run) =
+                try_scenario(&mut *subject.borrow_mut(), &scenario, traits.features, &known)
+                    .unwrap();
             prop_assert_eq!((run.divergence, plan.is_tidy), (None, true));
             Ok(())
         },
@@ -118,12 +118,7 @@ fn a_mapping_scenario_prints_as_itself_and_gives_everything_back() {
 fn a_case_keeps_its_trace() {
     let (mut subject, known) = (simulated(Profile::cuda()), Known::default());
     let traits = subject.identity().traits;
-    let plan = Plan::new(
-        &Scenarios { traits, known: &known, focus: Focus::Everything }.case(0, 18),
-        traits,
-        &known,
-    );
-    // SAFETY: the plan was just made.
-    let run = unsafe { check(&mut subject, &plan) }.unwrap();
+    let scenario = Scenarios { traits, known: &known, focus: Focus::Everything }.case(0, 18);
+    let (plan, run) = try_scenario(&mut subject, &scenario, traits.features, &known).unwrap();
     insta::assert_snapshot!(report::trace(&plan, &run.answers, report::Detail::Operations));
 }

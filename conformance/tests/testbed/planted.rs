@@ -3,7 +3,7 @@
 
 use offsim_conformance::reference::*;
 use offsim_conformance::subject::{Addresses, Attempt, Direct, Identity, Session};
-use offsim_conformance::{Campaign, Invariant, Plan, Schedule, Subject, check, report};
+use offsim_conformance::{Campaign, Invariant, Schedule, Subject, report, try_scenario};
 use offsim_runtime::device::{PointerInfo, Route, Stream as DeviceStream};
 use offsim_runtime::fill::{FillPlan, queue_fill};
 use offsim_runtime::{Device as Backend, DeviceAddr, DeviceId, DeviceSpan, HostAddr};
@@ -66,14 +66,10 @@ fn assert_caught(name: &str, bug: Bug, invariant: Invariant, most_operations: us
     insta::assert_snapshot!(name, story);
 
     // What would be saved fails again with the bug, and passes without it.
-    let plan = Plan::new(
-        &scenario.to_string().parse().unwrap(),
-        outcome.tested[0].identity.traits,
-        &Default::default(),
-    );
-    // SAFETY: the plan was just made.
+    let saved = scenario.to_string().parse().unwrap();
     let verdict = |subject: &mut dyn Subject| {
-        unsafe { check(subject, &plan) }.unwrap().divergence.map(|it| it.invariant)
+        let (_, run) = try_scenario(subject, &saved, Features::all(), &Default::default()).unwrap();
+        run.divergence.map(|it| it.invariant)
     };
     assert_eq!(
         [verdict(&mut Planted::new(bug)), verdict(&mut simulated(Profile::cuda()))],

@@ -196,7 +196,6 @@ unsafe impl Device for SimDevice {
         Ok(self.platform.handles.lock().record_event(self.index, stream)?)
     }
 
-    /// The event may be of any of the platform's devices.
     fn wait_event(&self, stream: Stream, event: StreamEvent) -> Result<()> {
         Ok(self.platform.wait_event(self.index, stream, event)?)
     }

@@ -37,10 +37,11 @@ pub unsafe fn serve(path: &Path) -> std::io::Result<()> {
                 client.restart();
                 Answer::Done
             }
-            // SAFETY: the parent sends only what `Subject::perform` allows.
-            line => {
-                line.parse().map_or_else(Answer::Broke, |op: Op| unsafe { client.perform(&op) })
-            }
+            line => match line.parse::<Op>() {
+                // SAFETY: the parent sends only what `Subject::perform` allows.
+                Ok(op) => unsafe { client.perform(&op) },
+                Err(reason) => Answer::Broke(reason),
+            },
         };
         say(answer.to_string())?;
     }
