@@ -218,6 +218,22 @@ mod tests {
     }
 
     #[test]
+    fn only_the_outermost_extent_is_ignored() {
+        let is_planned = |offsets: &[usize], dimensions: &[usize]| {
+            let place = Placement { offsets, dimensions };
+            RectPlan::new(&Rect {
+                element_size: 8,
+                volume: &[2, 2],
+                source: place,
+                destination: place,
+            })
+            .is_ok()
+        };
+        assert!(is_planned(&[0, 0], &[1, 2]) && is_planned(&[0, 0], &[usize::MAX, 2]));
+        assert!(!is_planned(&[0], &[2, 2]) && !is_planned(&[0, 0], &[2]));
+    }
+
+    #[test]
     fn impossible_shapes_are_refused() {
         for (offsets, dimensions) in
             [([0, 3], [4, 4]), ([usize::MAX, 0], [4, 4]), ([0, 0], [4, usize::MAX])]

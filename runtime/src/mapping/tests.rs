@@ -150,3 +150,17 @@ fn a_pointer_matches_at_entry_what_it_will_at_exit() {
     let hidden = plan(&table, &[item(200, 250, ALLOC), pointer], &[]).unwrap();
     assert_eq!((hidden.recounts, hidden.unmatched), (vec![], vec![1]));
 }
+
+crate::laws::laws! {
+    fn a_sections_copy_keeps_the_alignment_of_its_base(base: u16, offset: u16) -> bool {
+        let (base, start) = (usize::from(base), usize::from(base) + usize::from(offset));
+        let section = MapItem { base: HostAddr(base), ..item(start, start + 8, ALLOC) };
+        let fresh = plan(&Table::default(), &[section], &[]).unwrap().fresh[0];
+        let Storage::Owned { padding } = fresh.storage else { return false };
+        let block = DeviceAddr(1 << 20);
+        let mapping = Mapping { device: block + usize::from(padding), ..fresh };
+        // A whole object starts its block, which suits any type.
+        let wanted = if offset == 0 { 0 } else { base % 16 };
+        mapping.translate(section.base).0 % 256 == wanted && padding < 256 && mapping.allocation() == Some(block)
+    }
+}

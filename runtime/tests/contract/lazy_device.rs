@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 
 /// How far a locked range's device address is from the host's.
 pub const ALIAS: usize = 1 << 20;
+/// What every global of an image holds.
+pub const DEVICE_FUNCTION: usize = 0xf00;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
@@ -23,6 +25,8 @@ pub struct State {
     pub log: Vec<(Stream, Work)>,
     /// The number of allocations, copies and launches that succeed before one fails.
     pub fails_after: Option<usize>,
+    /// Those of the last kernel, each with the first eight bytes of the block that it starts.
+    pub arguments: Vec<(usize, Option<usize>)>,
     pub locked: Vec<HostSpan>,
     queues: HashMap<Stream, Vec<Work>>,
 }
@@ -175,7 +179,8 @@ unsafe impl Device for LazyDevice {
         unsupported()
     }
     fn find_global(&self, _: Image, _: &str) -> Result<DeviceSpan> {
-        unsupported()
+        static POINTER: usize = DEVICE_FUNCTION;
+        Ok(DeviceAddr(&raw const POINTER as usize).span(size_of::<usize>()))
     }
     fn find_kernel(&self, _: Image, _: &str) -> Result<Kernel> {
         Ok(Kernel(0))
@@ -183,7 +188,14 @@ unsafe impl Device for LazyDevice {
     fn bind_indirect_calls(&self, _: Image, _: &[(HostAddr, DeviceAddr)]) -> Result<()> {
         Ok(())
     }
-    unsafe fn launch(&self, _: Stream, _: Kernel, _: Grid, _: &[usize]) -> Result<()> {
+    unsafe fn launch(&self, _: Stream, _: Kernel, _: Grid, args: &[usize]) -> Result<()> {
+        let mut state = self.state.lock();
+        let first_word = |&arg: &usize| {
+            let (words, _) = state.blocks.get(&DeviceAddr(arg)).filter(|(_, len)| *len >= 8)?;
+            Some(words[0] as usize | (words[1] as usize) << 32)
+        };
+        state.arguments = args.iter().map(|arg| (*arg, first_word(arg))).collect();
+        drop(state);
         self.may_fail()
     }
 }

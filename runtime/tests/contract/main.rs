@@ -3,6 +3,7 @@
 #[path = "../../src/laws.rs"]
 mod laws;
 mod lazy_device;
+mod regions;
 mod routines;
 
 use std::sync::Arc;

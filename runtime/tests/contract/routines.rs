@@ -71,3 +71,24 @@ fn a_copy_between_devices_is_staged_a_megabyte_at_a_time() {
         .collect();
     assert_eq!(lens, [LEN, 1 << 20, 1 << 20, 5]);
 }
+
+#[test]
+fn a_bad_range_is_told_from_the_block_that_was_named_if_there_is_one() {
+    let (runtime, _) = runtime();
+    let block = runtime.allocate(DEVICE, Pool::Device, 8, SITE).unwrap();
+    let complaint = |base| {
+        let (from, offsets) = (Pointer::Device(DEVICE, block), Pair { source: 0, destination: 16 });
+        // SAFETY: no host memory is named.
+        unsafe { runtime.copy(from, Pointer::Device(DEVICE, base), offsets, 4, SITE) }
+            .unwrap_err()
+            .to_string()
+    };
+    assert_eq!(
+        complaint(block),
+        format!("the 20 bytes at {block} on device 0 are not memory of that place")
+    );
+    assert_eq!(
+        complaint(DeviceAddr(0x100)),
+        "the 4 bytes at 0x110 on device 0 are not memory of that place"
+    );
+}
