@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use offsim_reference::{Answer, Features, Scenario, Traits};
+use offsim_reference::{Answer, Features, Op, Scenario, Traits};
 
 use crate::generate::{Focus, Scenarios};
 use crate::shrink::shrink;
 use crate::subject::Identity;
 use crate::{
-    Error, Failure, Known, Plan, Recording, Result, Role, Run, Step, Subject, Tally, try_scenario,
+    Error, Failure, Known, Plan, RecordedCase, Recording, Result, Role, Run, Step, Subject, Tally,
+    try_scenario,
 };
 
 /// Each failure costs a new process or machine, and by then the first ones need mending.
@@ -99,7 +100,7 @@ pub struct Outcome {
     pub tested: Vec<Tested>,
     /// Of two entrants.
     pub comparison: Option<Comparison>,
-    /// The cases that were not run, after too many failures or a hang.
+    /// The cases that were not run, after too many failures, or one that is a hang or breaks the device.
     pub cases_left: usize,
     /// The indices of the known differences whose witnesses now pass on every live entrant.
     pub outdated: Vec<usize>,
@@ -157,6 +158,15 @@ impl Campaign {
             outdated: Vec::new(),
         };
 
+        if let [Entrant::Recorded(first), Entrant::Recorded(second)] = entrants
+            && (first.cases.len() != second.cases.len()
+                || !first.cases.iter().zip(&second.cases).all(|(a, b)| a.is_same_as(b)))
+        {
+            let why =
+                "the two recordings are of different scenarios; check each with `offsim conform`";
+            return Err(Error(why.into()));
+        }
+
         let mut indices = self.indices(entrants);
         for index in indices.by_ref() {
             let (number, scenario) = match entrants.iter().find_map(Entrant::recording) {
@@ -165,64 +175,93 @@ impl Campaign {
                 }
                 None => (index as u64, scenarios.case(self.seed, index as u64)),
             };
-            let mut runs = Vec::new();
-            for side in 0..entrants.len() {
-                let traits = outcome.tested[side].identity.traits;
-                let (plan, run) = match &mut entrants[side] {
-                    Entrant::Live(subject) => {
-                        try_scenario(&mut **subject, &scenario, traits.features, &self.known)?
+            let runs =
+                match self.run_case(entrants, &mut outcome.tested, (index, number), &scenario) {
+                    Ok(runs) => runs,
+                    // A failure can leave a device unusable, and is still the news.
+                    Err(_)
+                        if outcome
+                            .tested
+                            .iter()
+                            .any(|it| !it.is_recorded && !it.failures.is_empty()) =>
+                    {
+                        outcome.cases_left += 1;
+                        break;
                     }
-                    Entrant::Recorded(recording) => {
-                        // A case that went wrong ends early.
-                        let is_same = |case: &&crate::RecordedCase| {
-                            case.number == number
-                                && case
-                                    .plan
-                                    .operations()
-                                    .zip(&scenario.ops)
-                                    .all(|(step, op)| step.op == *op)
-                        };
-                        let different = || {
-                            Error("the two recordings are of different scenarios; hold each to the model with `offsim conform`".into())
-                        };
-                        recording
-                            .cases
-                            .get(index)
-                            .filter(is_same)
-                            .ok_or_else(different)?
-                            .judge(&self.known)
-                    }
+                    Err(error) => return Err(error),
                 };
-                outcome.tested[side].tally.add(&plan, &run, traits.features);
-                if let Some(divergence) = &run.divergence
-                    && outcome.tested[side].tally.failures(divergence.invariant) == 1
-                {
-                    let failure = self.investigate(
-                        entrants,
-                        &outcome.tested,
-                        side,
-                        Failure::new(number, &plan, divergence),
-                    )?;
-                    outcome.tested[side].failures.push(failure);
-                }
-                runs.push((plan, run));
-            }
             observe(number, &runs[0].0, &runs[0].1)?;
             if let (Some(comparison), [first, second]) = (&mut outcome.comparison, &runs[..]) {
                 comparison.add(first, second);
             }
-            let has_hung = |(side, (_, run)): (&Tested, &(Plan, Run))| {
-                !side.is_recorded && run.answers.last() == Some(&Answer::Hung)
+            let must_stop = |(side, (_, run)): (&Tested, &(Plan, Run))| {
+                !side.is_recorded
+                    && (run.answers.last() == Some(&Answer::Hung)
+                        || side.tally.failed() >= MOST_FAILURES)
             };
-            if outcome.tested.iter().zip(&runs).any(has_hung)
-                || outcome.tested.iter().any(|it| it.tally.failed() >= MOST_FAILURES)
-            {
+            if outcome.tested.iter().zip(&runs).any(must_stop) {
                 break;
             }
         }
-        outcome.cases_left = indices.len();
-        outcome.outdated = self.outdated(entrants)?;
+        outcome.cases_left += indices.len()
+            + entrants.iter().find_map(Entrant::recording).map_or(0, |it| it.cases_left);
+        outcome.outdated = self.outdated(entrants);
         Ok(outcome)
+    }
+
+    /// Gives each entrant's plan and run.
+    fn run_case(
+        &self,
+        entrants: &mut [Entrant],
+        tested: &mut [Tested],
+        (index, number): (usize, u64),
+        scenario: &Scenario,
+    ) -> Result<Vec<(Plan, Run)>> {
+        let mut runs = Vec::new();
+        for side in 0..entrants.len() {
+            let features = tested[side].identity.traits.features;
+            let (plan, run) = match &mut entrants[side] {
+                Entrant::Live(subject) => {
+                    try_scenario(&mut **subject, scenario, features, &self.known)?
+                }
+                Entrant::Recorded(recording) => self.judge_recorded(&recording.cases[index])?,
+            };
+            tested[side].tally.add(&plan, &run, features);
+            if let Some(divergence) = &run.divergence
+                && tested[side].tally.failures(divergence.invariant) == 1
+            {
+                let failure = self.investigate(
+                    entrants,
+                    tested,
+                    side,
+                    Failure::new(number, &plan, divergence),
+                );
+                tested[side].failures.push(failure);
+            }
+            runs.push((plan, run));
+        }
+        Ok(runs)
+    }
+
+    /// What was recorded cannot be left out, and a recorded case ends at its first wrong answer.
+    fn judge_recorded(&self, case: &RecordedCase) -> Result<(Plan, Run)> {
+        let run = case.judge();
+        let is_known = |step: &&Step| self.known.covering(step.situations).is_some();
+        let suspect = run.divergence.as_ref().and_then(|wrong| {
+            let (earlier, wrong) = (&case.plan.steps[..wrong.step], &case.plan.steps[wrong.step]);
+            earlier
+                .iter()
+                .filter(|step| !matches!(step.op, Op::Query(_)))
+                .chain([wrong])
+                .find(is_known)
+        });
+        match suspect {
+            None => Ok((case.plan.clone(), run)),
+            Some(step) => Err(Error(format!(
+                "recorded case {} goes wrong, perhaps by the known difference in `{}`; record it again with --known",
+                case.number, step.op
+            ))),
+        }
     }
 
     /// Runs one scenario, and shrinks it if it fails.
@@ -245,20 +284,20 @@ impl Campaign {
         tested: &[Tested],
         side: usize,
         mut failure: Failure,
-    ) -> Result<Failure> {
+    ) -> Failure {
+        let features = |side: usize| tested[side].identity.traits.features;
         if let Entrant::Live(subject) = &mut entrants[side] {
-            failure =
-                shrink(&mut **subject, tested[side].identity.traits.features, &self.known, failure);
+            failure = shrink(&mut **subject, features(side), &self.known, failure);
         }
         if let [_, _] = entrants
             && let Entrant::Live(other) = &mut entrants[1 - side]
-        {
-            let (plan, run) = try_scenario(
+            && let Ok((plan, run)) = try_scenario(
                 &mut **other,
                 &failure.plan.scenario(),
-                tested[1 - side].identity.traits.features,
+                features(1 - side),
                 &self.known,
-            )?;
+            )
+        {
             let (steps, wrong) = (&failure.plan.steps, failure.divergence.step);
             let is_same =
                 |step: &Step| (step.role, &step.op) == (steps[wrong].role, &steps[wrong].op);
@@ -267,34 +306,21 @@ impl Campaign {
                 plan.steps.iter().zip(run.answers).filter(|(step, _)| is_same(step)).nth(earlier);
             failure.other = answered.map(|(step, answer)| step.expected.mask(answer));
         }
-        Ok(failure)
+        failure
     }
 
-    fn outdated(&self, entrants: &mut [Entrant]) -> Result<Vec<usize>> {
-        let mut outdated = Vec::new();
-        for (index, difference) in self.known.0.iter().enumerate() {
-            let Some(witness) = &difference.witness else { continue };
-            let mut is_gone = true;
-            for entrant in &mut *entrants {
-                is_gone &= match entrant {
-                    Entrant::Live(subject)
-                        if subject.identity().traits.devices >= witness.setup.devices =>
-                    {
-                        let traits = subject.identity().traits;
-                        let (plan, run) = try_scenario(
-                            &mut **subject,
-                            witness,
-                            traits.features,
-                            &Known::default(),
-                        )?;
-                        plan.omitted.is_empty() && run.divergence.is_none()
-                    }
-                    _ => false,
-                };
-            }
-            outdated.extend(is_gone.then_some(index));
-        }
-        Ok(outdated)
+    fn outdated(&self, entrants: &mut [Entrant]) -> Vec<usize> {
+        let mut is_gone = |witness: &Scenario| {
+            entrants.iter_mut().all(|entrant| {
+                let Entrant::Live(subject) = entrant else { return false };
+                let tried =
+                    try_scenario(&mut **subject, witness, Features::all(), &Known::default());
+                tried.is_ok_and(|(plan, run)| plan.omitted.is_empty() && run.divergence.is_none())
+            })
+        };
+        (0..self.known.0.len())
+            .filter(|&index| self.known.0[index].witness.as_ref().is_some_and(&mut is_gone))
+            .collect()
     }
 }
 

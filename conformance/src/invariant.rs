@@ -34,7 +34,7 @@ macro_rules! invariants {
 
 invariants! {
     MemsetExact "memset-exact" [MEMSET] "exactly the range changes, to the value's low byte",
-    MemsetStreamOrder "memset-stream-order" [MEMSET STREAMS] "a queued fill lands in its stream's order",
+    MemsetStreamOrder "memset-stream-order" [MEMSET_ASYNC STREAMS] "a queued fill lands in its stream's order",
     MemsetAlignedWords "memset-aligned-words" [MEMSET INSIGHT] "the device sees only aligned word fills",
     MemsetWholeWord "memset-whole-word" [INSIGHT] "a word fill repeats all four of its bytes",
     MappingDisjoint "mapping-disjoint" [INSIGHT] "mapped ranges never overlap",

@@ -31,6 +31,8 @@ pub enum Omission {
     Skipped(Skip),
     /// It would show the known difference at this index.
     Known(usize),
+    /// It was a known difference to the run that was recorded.
+    KnownWhenRecorded,
 }
 
 impl Known {

@@ -123,7 +123,16 @@ impl Planner<'_> {
     /// Gives the step's situations, unless it is left out.
     fn add(&mut self, op: Op, invariant: Option<Invariant>) -> Option<Situations> {
         let role = self.role;
-        match self.known.step(&mut self.model, &op) {
+        // No known difference takes away the steps by which a wrong result is seen.
+        let is_excusable = matches!(
+            (role, &op),
+            (Role::Operation(_), _) | (_, Op::Query(Query::Accessible { .. }) | Op::Probe(..))
+        );
+        let stepped = match is_excusable {
+            true => self.known.step(&mut self.model, &op),
+            false => self.model.step(&op).map_err(Omission::Skipped),
+        };
+        match stepped {
             Ok(Expected { answer, situations }) => {
                 // A read of bytes that may be anything could not fail.
                 let is_idle = invariant.is_some()

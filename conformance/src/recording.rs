@@ -12,11 +12,13 @@ use offsim_reference::{Answer, Expected, Model, Op, Scenario};
 use crate::check::judge;
 use crate::plan::invariant_of;
 use crate::subject::{Identity, Origin};
-use crate::{Known, Omission, Plan, Role, Run, Step};
+use crate::{Omission, Plan, Role, Run, Step};
 
 const KIND: &str = "recording";
 const CHECK: &str = "check";
 const CLOSE: &str = "close";
+const KNOWN: &str = "known";
+const UNRUN: &str = "unrun";
 
 /// What a subject answered.
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct Recording {
     pub identity: Identity,
     /// In the order that they were run.
     pub cases: Vec<RecordedCase>,
+    /// How many more its run would have had, if it had not stopped early.
+    pub cases_left: usize,
 }
 
 /// One scenario of a [`Recording`].
@@ -39,26 +43,22 @@ pub struct RecordedCase {
 }
 
 impl RecordedCase {
-    /// Holds the answers to the model, as far as no known difference has changed the state.
-    pub fn judge(&self, known: &Known) -> (Plan, Run) {
-        let mut plan = Plan { steps: Vec::new(), omitted: Vec::new(), ..self.plan };
-        let mut run = Run::default();
-        for (step, given) in self.plan.steps.iter().zip(&self.answers) {
-            if let Some(index) = known.covering(step.situations) {
-                plan.omitted.push((step.role, Omission::Known(index)));
-                if matches!(step.op, Op::Query(_)) {
-                    continue;
-                }
-                break;
-            }
-            run.divergence = judge(plan.steps.len(), step, given);
-            plan.steps.push(step.clone());
-            run.answers.push(given.clone());
-            if run.divergence.is_some() {
-                break;
-            }
-        }
-        (plan, run)
+    /// Holds the answers to the model.
+    pub fn judge(&self) -> Run {
+        let mut pairs = self.plan.steps.iter().zip(&self.answers).enumerate();
+        let divergence = pairs.find_map(|(index, (step, given))| judge(index, step, given));
+        let len = divergence.as_ref().map_or(self.answers.len(), |it| it.step + 1);
+        Run { answers: self.answers[..len].to_vec(), reruns: 0, divergence }
+    }
+
+    /// Whether it is the same scenario. One that went wrong has ended early.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.number, self.plan.setup) == (other.number, other.plan.setup)
+            && self
+                .plan
+                .operations()
+                .zip(other.plan.operations())
+                .all(|(own, other)| own.op == other.op)
     }
 }
 
@@ -85,6 +85,11 @@ impl<W: Write> Recorder<W> {
     pub fn add(&mut self, number: u64, plan: &Plan, answers: &[Answer]) -> io::Result<()> {
         self.cases += 1;
         writeln!(self.out, "\ncase {number}: {}", plan.setup)?;
+        let known =
+            plan.omitted.iter().filter(|(_, why)| !matches!(why, Omission::Skipped(_))).count();
+        if known > 0 {
+            writeln!(self.out, "{KNOWN} {known}")?;
+        }
         for (step, given) in plan.steps.iter().zip(answers) {
             match step.role {
                 Role::Operation(_) => {}
@@ -97,7 +102,10 @@ impl<W: Write> Recorder<W> {
     }
 
     /// Ends the file, so that one that was cut short can be told.
-    pub fn finish(mut self) -> io::Result<W> {
+    pub fn finish(mut self, cases_left: usize) -> io::Result<W> {
+        if cases_left > 0 {
+            writeln!(self.out, "\n{UNRUN} {}", cases_left.min(u32::MAX as usize))?;
+        }
         writeln!(self.out, "\nend {}", self.cases)?;
         self.out.flush().map(|()| self.out)
     }
@@ -134,6 +142,13 @@ impl CaseReader {
     }
 
     fn read_step(&mut self, line: Line<'_>) -> Result<(), TextError> {
+        if let Some(count) = after(line, KNOWN) {
+            let count: u16 =
+                count.parse().map_err(|_| line.error("expected a number of operations"))?;
+            self.case.plan.omitted =
+                vec![(Role::Closing, Omission::KnownWhenRecorded); count.into()];
+            return Ok(());
+        }
         let (role, rest) =
             match (after(line, CHECK), after(line, CLOSE), self.operations.checked_sub(1)) {
                 (Some(_), _, None) => return Err(line.error("a check follows an operation")),
@@ -189,17 +204,23 @@ impl FromStr for Recording {
         let traits = field("traits").and_then(|(line, traits)| line.parse(traits))?;
         let identity = Identity { name: name.into(), origin, traits };
 
-        let (mut cases, mut reader) = (Vec::new(), None::<CaseReader>);
+        let (mut cases, mut reader, mut cases_left) = (Vec::new(), None::<CaseReader>, 0);
         while let Some(line) = lines.next() {
             if let Some(heading) = after(line, "case") {
                 cases.extend(
                     reader.replace(CaseReader::new(line, heading, &identity)?).map(|it| it.case),
                 );
+            } else if let Some(count) = after(line, UNRUN) {
+                cases_left =
+                    count.parse::<u32>().map_err(|_| line.error("expected a number of cases"))?
+                        as usize;
             } else if let Some(count) = after(line, "end") {
                 cases.extend(reader.map(|it| it.case));
                 return match lines.next() {
                     Some(line) => Err(line.error("this follows the end of the recording")),
-                    None if count.parse() == Ok(cases.len()) => Ok(Self { identity, cases }),
+                    None if count.parse() == Ok(cases.len()) => {
+                        Ok(Self { identity, cases, cases_left })
+                    }
                     None => {
                         Err(line
                             .error(format!("the recording has {} cases, not {count}", cases.len())))

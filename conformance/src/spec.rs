@@ -18,6 +18,14 @@ pub enum Spec {
 }
 
 impl Spec {
+    /// The file that it names, if there is such a file.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Simulated(profile) => profile.name.as_ref(),
+            Self::Library(path) | Self::Recording(path) => path,
+        }
+    }
+
     /// The built-in profiles.
     pub fn built_in() -> impl Iterator<Item = Profile> {
         Profile::built_in_names().filter_map(Profile::built_in)

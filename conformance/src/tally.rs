@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use offsim_reference::{Features, Situation};
+use offsim_reference::{Answer, Features, Situation};
 
 use crate::check::also_checked_by;
 use crate::{Invariant, Omission, Plan, Role, Run};
@@ -47,7 +47,10 @@ impl Tally {
         self.checks[Invariant::Survival as usize] += 1;
         self.checks[Invariant::OrderingSchedules as usize] += run.reruns as u64;
         for step in performed {
-            self.checks[step.invariant as usize] += 1;
+            // That a call returns says nothing yet of what it has done.
+            let is_evidence = step.expected != Answer::Done
+                || matches!(step.invariant, Invariant::MemoryLifetime | Invariant::AccessibleProbe);
+            self.checks[step.invariant as usize] += u64::from(is_evidence);
             also_checked_by(step, features)
                 .into_iter()
                 .for_each(|it| self.checks[it as usize] += 1);

@@ -20,9 +20,7 @@ pub fn run(input: &[u8]) {
         let Some(witness) = &difference.witness else { continue };
         let (whole, reduced) =
             (Plan::new(witness, TRAITS, &Known::default()), Plan::new(witness, TRAITS, &known));
-        let is_covered =
-            |plan: &Plan| plan.steps.iter().any(|step| known.covering(step.situations).is_some());
-        assert!(!is_covered(&reduced));
+        assert!(reduced.operations().all(|step| known.covering(step.situations).is_none()));
         if reduced.omitted.iter().all(|(_, why)| !matches!(why, Omission::Known(_))) {
             assert_eq!(whole.steps, reduced.steps);
         }

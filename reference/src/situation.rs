@@ -47,6 +47,8 @@ situations! {
     Copy "copy" "A copy",
     Rect "rect" "A rectangle",
     RectSheets "rect-sheets" "It has three or more dimensions",
+    RectWide "rect-wide" "Its elements have 8 bytes or more",
+    RectLong "rect-long" "It has more than 4 elements along an axis",
     RectSticksOut "rect-sticks-out" "It does not fit in its array",
     Upload "upload" "From the host to a device",
     Download "download" "From a device to the host",
@@ -54,6 +56,7 @@ situations! {
     WithinDevice "within-device" "All of it is on one device",
     BetweenDevices "between-devices" "From one device to another",
     Empty "empty" "It names no byte",
+    Large "large" "It writes more than a page",
     Probe "probe" "The probe kernel runs",
     Stray "stray" "A kernel faults",
 

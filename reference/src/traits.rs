@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const FAULTS = 1 << 11;
         /// The order in which queued work lands can be chosen.
         const SCHEDULES = 1 << 12;
+        /// `omp_target_memset_async`.
+        const MEMSET_ASYNC = 1 << 13;
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use offsim_conformance::subject::Origin;
 use offsim_conformance::{
     Campaign, Entrant, Error, Outcome, Recorder, Shard, Spec, Tested, report,
 };
@@ -39,7 +41,7 @@ pub struct ConformOptions {
 /// two declare is none.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  offsim diff sim:cuda sim:hsa-apu\n  \
-     offsim diff sim:cuda lib:/usr/lib/llvm-22/lib/libomptarget.so --known docs/llvm-22.toml\n  \
+     offsim diff sim:cuda lib:/usr/lib/llvm-22/lib/libomptarget.so --known conformance/known/llvm-22.toml\n  \
      offsim diff sim:cuda rec:gpu.recording")]
 pub struct DiffOptions {
     /// sim:NAME, sim:FILE.toml, lib:PATH (another libomptarget) or rec:FILE (a recording)
@@ -82,6 +84,7 @@ pub fn conform(options: &ConformOptions) -> Result<u8> {
         true => Spec::built_in().map(Spec::Simulated).collect(),
         false => options.devices.clone(),
     };
+    options.common.require_distinct_files(&specs, options.record.as_deref())?;
     options.common.with_report("offsim conform", |campaign| {
         let is_recordable = matches!(specs[..], [Spec::Simulated(_) | Spec::Library(_)]);
         ensure!(
@@ -99,8 +102,10 @@ pub fn conform(options: &ConformOptions) -> Result<u8> {
 
 /// Gives the exit status.
 pub fn diff(options: &DiffOptions) -> Result<u8> {
+    let specs = [options.first.clone(), options.second.clone()];
+    options.common.require_distinct_files(&specs, None)?;
     options.common.with_report("offsim diff", |campaign| {
-        let mut entrants = options.common.open(&[options.first.clone(), options.second.clone()])?;
+        let mut entrants = options.common.open(&specs)?;
         Ok(vec![run(campaign, &mut entrants, None)?])
     })
 }
@@ -116,9 +121,12 @@ fn run(campaign: &Campaign, entrants: &mut [Entrant], record: Option<&Path>) -> 
     let mut recorder = record.map(start).transpose().with_context(cannot_record)?;
 
     let names: Vec<_> = entrants.iter().map(|entrant| entrant.identity().name.as_str()).collect();
-    let style = ProgressStyle::with_template("{msg} [{wide_bar}] {pos}/{len}, {eta} left")?
-        .progress_chars("=> ");
+    let style =
+        ProgressStyle::with_template("{spinner} {msg} [{wide_bar}] {pos}/{len}, {eta} left")?
+            .progress_chars("=> ");
     let bar = ProgressBar::new(count as u64).with_style(style).with_message(names.join(" and "));
+    // It also moves while a failure is shrunk.
+    bar.enable_steady_tick(Duration::from_millis(200));
     let outcome = campaign.run(entrants, |number, plan, run| {
         bar.inc(1);
         let added =
@@ -129,7 +137,8 @@ fn run(campaign: &Campaign, entrants: &mut [Entrant], record: Option<&Path>) -> 
     let outcome = outcome?;
 
     if let Some((recorder, path)) = recorder.zip(record) {
-        let finish = || anyhow::Ok(recorder.finish()?.into_inner()?.persist(path)?);
+        let finish =
+            || anyhow::Ok(recorder.finish(outcome.cases_left)?.into_inner()?.persist(path)?);
         finish().with_context(cannot_record)?;
     }
     for tested in &outcome.tested {
@@ -150,6 +159,22 @@ impl Options {
             "a recording has its own scenarios, so --cases and --seed do not go with it"
         );
         specs.iter().map(|spec| self.subject.open(spec)).collect()
+    }
+
+    /// Refuses to write over what the run reads, or writes otherwise.
+    fn require_distinct_files(&self, specs: &[Spec], record: Option<&Path>) -> Result<()> {
+        let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let inputs = specs.iter().map(Spec::path).chain(self.subject.known_path());
+        let mut taken: Vec<_> = inputs.filter(|path| path.is_file()).filter_map(resolve).collect();
+        for output in [record, self.report.as_deref()].into_iter().flatten() {
+            ensure!(
+                resolve(output).is_none_or(|it| !taken.contains(&it)),
+                "{} would be overwritten: it is named twice",
+                output.display()
+            );
+            taken.extend(resolve(output));
+        }
+        Ok(())
     }
 
     /// Shows and reports the outcomes of `work`, or reports its error.
@@ -237,7 +262,10 @@ fn conclusion(campaign: &Campaign, outcomes: &[Outcome]) -> String {
             );
         }
     }
-    for (index, difference) in campaign.known.0.iter().enumerate() {
+    // No known difference is about the simulator.
+    let has_suspect =
+        outcomes.iter().flat_map(|it| &it.tested).any(|it| it.identity.origin != Origin::Simulated);
+    for (index, difference) in campaign.known.0.iter().enumerate().filter(|_| has_suspect) {
         if outcomes.iter().all(|outcome| outcome.outdated.contains(&index)) {
             text += &format!(
                 "warning: the witness of known difference {} ({}) passes, so it can be removed\n",

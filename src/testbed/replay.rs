@@ -54,6 +54,7 @@ pub fn replay(options: &Options) -> Result<u8> {
             lines[index], scenario.ops[index]
         );
         match omission {
+            Omission::KnownWhenRecorded => unreachable!("the plan is not a recording's"),
             Omission::Skipped(skip) => bail!("{place}: {skip}"),
             Omission::Known(index) => {
                 bail!("{place}: it is a known difference: {}", known.0[index].why.trim())

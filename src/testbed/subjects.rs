@@ -42,6 +42,10 @@ impl SubjectOptions {
         })
     }
 
+    pub fn known_path(&self) -> Option<&Path> {
+        self.known.as_deref()
+    }
+
     pub fn known(&self) -> Result<Known> {
         self.known
             .as_deref()

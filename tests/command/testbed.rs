@@ -13,11 +13,14 @@ struct Ran {
     stderr: String,
 }
 
+/// Without the place of the executable.
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap().replace(env!("CARGO_BIN_EXE_offsim"), "offsim")
+}
+
 /// Runs in the scratch folder.
 fn offsim(scratch: &Scratch, arguments: &[&str]) -> Ran {
     let output = scratch.command().current_dir(scratch.path("")).args(arguments).output().unwrap();
-    let text =
-        |bytes| String::from_utf8(bytes).unwrap().replace(env!("CARGO_BIN_EXE_offsim"), "offsim");
     Ran {
         status: output.status.code().unwrap(),
         stdout: text(output.stdout),
@@ -30,7 +33,7 @@ fn in_project(path: &str) -> String {
 }
 
 fn read(scratch: &Scratch, name: &str) -> String {
-    std::fs::read_to_string(scratch.path(name)).unwrap()
+    text(std::fs::read(scratch.path(name)).unwrap())
 }
 
 impl Ran {
@@ -117,6 +120,25 @@ fn a_hang_is_a_result() {
         .unwrap();
     let ran = offsim(&scratch, &["replay", "s", "--device", "lib:./faulty.so", "--timeout", "3"]);
     ran.expect(1, "fill d0:b0[0:3] 0x01 => hung").expect(1, "error[survival]");
+}
+
+#[test]
+fn a_librarys_write_past_a_device_buffer_is_seen() {
+    let scratch = Scratch::new();
+    build_faulty(&scratch, "OVERRUN");
+    std::fs::write(scratch.path("s"), "offsim scenario 1\nalloc b0 3 device d0\nfill d0:b0[0:3] 1")
+        .unwrap();
+    offsim(&scratch, &["replay", "s", "--device", "lib:faulty.so"])
+        .expect(1, "bytes just past the end of b0 have been written");
+}
+
+#[test]
+fn a_profile_with_little_memory_conforms() {
+    let scratch = Scratch::new();
+    let profile = "version = 1\ncapacity = '8 KiB'\nalignment = 4096";
+    std::fs::write(scratch.path("small.toml"), profile).unwrap();
+    offsim(&scratch, &["conform", "--device", "sim:small.toml", "--cases", "100"])
+        .expect(0, "100 scenarios");
 }
 
 #[test]
@@ -229,6 +251,9 @@ fn what_cannot_be_run_is_an_error_that_says_why() {
             "cannot write the recording no/r",
         ),
         (&["conform", "--report", "no/r.xml"], "cannot write the report no/r.xml"),
+        (&["conform", "--device", "rec:s", "--report", "./s"], "./s would be overwritten"),
+        (&["conform", "--known", "s", "--record", "s"], "s would be overwritten"),
+        (&["conform", "--report", "r", "--record", "r"], "r would be overwritten"),
         (&["conform", "--device", "rec:s"], "s, line 1: a recording starts with"),
         (&["diff", "sim:cuda", "rec:s", "--seed", "1"], "--cases and --seed do not go with it"),
         (&["diff", "sim:cuda", "sim:hsa", "--known", "s"], "s, line 1:"),

@@ -5,7 +5,7 @@ use offsim_reference::{
     Transfer,
 };
 
-use super::Builder;
+use super::{Builder, Scale};
 
 const MOST_BUFFERS: usize = 7;
 const EVENTS: usize = 3;
@@ -43,8 +43,9 @@ impl Builder<'_> {
         let buffer =
             (0..MOST_BUFFERS as u8).map(Buffer).find(|&it| self.model.buffer(it).is_none())?;
         let size = match self.below(100) {
-            99 => self.within(4090..=4200),
-            98 => 256,
+            50.. if self.scale == Scale::Large => self.within(4090..=4700),
+            _ if self.scale == Scale::Large => self.within(256..=1100),
+            98.. => 256,
             70.. => self.within(1..=70),
             _ => 8 * self.within(3..=8),
         };
@@ -104,8 +105,11 @@ impl Builder<'_> {
     }
 
     pub(super) fn part(&mut self, area: Area) -> (Spot, usize) {
-        let most = if self.chance(50) { area.len.min(12) } else { area.len };
-        let len = self.within(1..=most);
+        let len = match self.below(8) {
+            0..3 => self.within(1..=area.len.min(12)),
+            3 => area.len,
+            _ => self.within(1..=area.len),
+        };
         (self.place(area, len), len)
     }
 
@@ -215,11 +219,12 @@ impl Builder<'_> {
     pub(super) fn rect(&mut self) -> Option<()> {
         let (stream, device) = self.queue();
         let [(from, from_side), (to, to_side)] = self.ends(device)?;
-        let element = [1, 1, 2, 3, 4][self.below(5)];
+        let element = [1, 1, 2, 3, 4, 8, 8, 16][self.below(8)].min(from.len).min(to.len);
         // In elements: what is left of each array for the axes that are still to come.
         let (mut room, mut axes) = ([from.len / element, to.len / element], Vec::new());
         for _ in 0..self.within(1..=4) {
-            let count = self.within(1..=room[0].min(room[1]).min(3));
+            let most = if self.chance(25) { 20 } else { 3 };
+            let count = self.within(1..=room[0].min(room[1]).min(most));
             let [from, to] = room.each_mut().map(|room| {
                 let dimension = self.within(count..=(*room).min(count + 2));
                 *room /= dimension;

@@ -103,9 +103,10 @@ impl Scenarios<'_> {
             choices.below(8) == 7 && self.traits.has(Features::UNIFIED | Features::CHOICES);
         let memory = if is_unified { Memory::Unified } else { Memory::Discrete };
         let setup = Setup { devices, memory, schedule: 2 + choices.below(250) as u64 };
+        let scale = if choices.below(12) == 11 { Scale::Large } else { Scale::Small };
         let (model, known) = (Model::new(self.traits, setup), self.known);
         let mut builder =
-            Builder { choices, model, known, ops: Vec::new(), kept: 0, streams: Vec::new() };
+            Builder { choices, model, known, ops: Vec::new(), kept: 0, scale, streams: Vec::new() };
 
         let mut mix = BASICS.to_vec();
         let is_general = self.focus == Focus::Everything;
@@ -147,6 +148,13 @@ impl Scenarios<'_> {
     }
 }
 
+/// The size of a scenario's buffers. A large transfer needs two large ones, and they take longer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scale {
+    Small,
+    Large,
+}
+
 struct Builder<'a> {
     choices: &'a mut dyn Choices,
     model: Model,
@@ -154,6 +162,7 @@ struct Builder<'a> {
     ops: Vec<Op>,
     /// How many of `ops` will be run.
     kept: usize,
+    scale: Scale,
     streams: Vec<(offsim_reference::Stream, Device)>,
 }
 

@@ -9,6 +9,7 @@ use crate::{Failure, Invariant, Plan, Role, Schedule, Step};
 const WINDOW: usize = 24;
 /// So many operations are shown of a scenario that is not shrunk.
 const MOST_OPERATIONS: usize = 60;
+const MOST_SUSPECTS: usize = 4;
 
 /// An answer on one line, with long bytes cut to those around the one at `focus`.
 fn brief(answer: &Answer, focus: usize) -> String {
@@ -87,9 +88,32 @@ pub fn explanation(failure: &Failure, names: &[&str]) -> String {
         }
         _ => "it passes when work lands late, and fails when it lands at once".into(),
     }));
-    // What a file of known differences can name.
-    let blamed = guilty.filter(|_| !matches!(step.op, Op::Query(Query::Accessible { .. })));
-    notes.push(format!("situations: {}", blamed.unwrap_or(step).situations));
+    // What a file of known differences can name. A wait or the end only brings the cause to light.
+    match guilty {
+        _ if matches!(step.op, Op::Query(Query::Accessible { .. })) => {
+            notes.push(format!("situations: {}", step.situations))
+        }
+        Some(Step { role: Role::Operation(_), op, situations, .. })
+            if !matches!(op, Op::Wait(_)) =>
+        {
+            notes.push(format!("situations: {situations}"));
+        }
+        _ => {
+            let suspect = |step: &&Step| match step.role {
+                Role::Operation(index)
+                    if matches!(
+                        step.op,
+                        Op::Transfer(..) | Op::Probe(..) | Op::Construct(_) | Op::Associate { .. }
+                    ) =>
+                {
+                    Some(format!("situations of {}: {}", index + 1, step.situations))
+                }
+                _ => None,
+            };
+            let suspects: Vec<_> = listed.iter().filter_map(suspect).collect();
+            notes.extend_from_slice(&suspects[suspects.len().saturating_sub(MOST_SUSPECTS)..]);
+        }
+    }
     if !failure.repeats {
         notes.push("it passed when it was run again, so it is not shrunk".into());
     } else if plan.operations().count() < failure.original_len {

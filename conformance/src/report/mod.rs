@@ -8,7 +8,7 @@ pub use self::failure::{Detail, explanation, trace};
 pub use self::junit::{junit, junit_for_error};
 pub use self::summary::{coverage, summary, table};
 use crate::subject::{Identity, Origin};
-use crate::{Invariant, Tested};
+use crate::{Invariant, Omission, Tested};
 
 /// A subject's name, with where its answers come from.
 pub fn title(identity: &Identity, is_recorded: bool) -> String {
@@ -23,6 +23,9 @@ pub fn title(identity: &Identity, is_recorded: bool) -> String {
 fn why_unchecked(tested: &Tested, invariant: Invariant) -> String {
     match invariant.needs() - tested.identity.traits.features {
         missing if !missing.is_empty() => format!("needs {missing}"),
+        _ if tested.tally.omitted.keys().any(|it| !matches!(it, Omission::Skipped(_))) => {
+            "known, or not reached".into()
+        }
         _ => "not reached".into(),
     }
 }

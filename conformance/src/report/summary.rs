@@ -71,7 +71,7 @@ pub fn summary(tested: &Tested) -> String {
     let mut reasons = BTreeMap::<String, u64>::new();
     for (omission, count) in &tally.omitted {
         let reason = match omission {
-            Omission::Known(_) => "for known differences".into(),
+            Omission::Known(_) | Omission::KnownWhenRecorded => "for known differences".into(),
             Omission::Skipped(Skip::Undefined(_)) => "as undefined on it".into(),
             Omission::Skipped(Skip::Lacks(features)) if features.contains(Features::CHOICES) => {
                 "where OpenMP leaves the result open".into()

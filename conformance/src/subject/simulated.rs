@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsim_reference::{Features, Memory, PeerAccess, Traits};
+use offsim_reference::{Features, Memory, PeerAccess, Scenario, Traits};
 use offsim_runtime::device::Pool;
 use offsim_runtime::{Device, DeviceAddr};
 use offsim_sim::{Availability, Guards, Options, PROBE_IMAGE, Platform, Profile};
@@ -31,9 +31,14 @@ impl Backend for Simulated {
     }
 
     fn open(&self, devices: usize, memory: Memory) -> Result<Box<dyn Machine>> {
+        // The model knows no capacity, so there is room for the most blocks that a scenario can have.
+        let mut profile = self.0.clone();
+        let room = Scenario::MAX_OPS
+            * (Scenario::MAX_CLAUSES + 1)
+            * profile.alignment.max(Scenario::MAX_BYTES);
+        (profile.capacity, profile.host_capacity) = (room, room);
         // One thread makes all calls, so nobody else can end a wait.
-        let options =
-            Options::new(vec![self.0.clone(); devices]).patience(std::time::Duration::ZERO);
+        let options = Options::new(vec![profile; devices]).patience(std::time::Duration::ZERO);
         // A guard page would turn an overrun by the runtime into a crash of the whole run.
         let options = options.guards(Guards::Canaries);
         let options =

@@ -11,8 +11,8 @@ fn record(subject: impl Subject + 'static, campaign: &Campaign) -> String {
     let add = |number, plan: &Plan, run: &Run| {
         recorder.add(number, plan, &run.answers).map_err(|it| Error(it.to_string()))
     };
-    campaign.run(&mut [live(subject)], add).unwrap();
-    String::from_utf8(recorder.finish().unwrap()).unwrap()
+    let outcome = campaign.run(&mut [live(subject)], add).unwrap();
+    String::from_utf8(recorder.finish(outcome.cases_left).unwrap()).unwrap()
 }
 
 fn recorded(text: &str) -> Entrant {
@@ -63,12 +63,21 @@ fn a_recorded_bug_is_found_where_its_device_is_not() {
 
 #[test]
 fn recordings_of_different_scenarios_are_not_compared() {
-    let texts =
-        [0, 1].map(|seed| record(simulated(Profile::cuda()), &Campaign { seed, ..few(20) }));
-    let error = Campaign::default()
-        .run(&mut texts.each_ref().map(|it| recorded(it)), |_, _, _| Ok(()))
-        .unwrap_err();
-    assert!(error.0.contains("different scenarios"));
+    let text = |seed, cases| record(simulated(Profile::cuda()), &Campaign { seed, ..few(cases) });
+    for texts in [[text(0, 20), text(1, 20)], [text(0, 2), text(0, 3)], [text(0, 3), text(0, 2)]] {
+        let error = Campaign::default()
+            .run(&mut texts.each_ref().map(|it| recorded(it)), |_, _, _| Ok(()))
+            .unwrap_err();
+        assert!(error.0.contains("different scenarios"));
+    }
+}
+
+#[test]
+fn a_recording_says_how_many_cases_its_run_left() {
+    let planted = || Planted::new(word_from_signed_shifts);
+    let left = run(&Campaign::default(), [live(planted())]).cases_left;
+    let text = record(planted(), &Campaign::default());
+    assert!(left > 0 && run(&Campaign::default(), [recorded(&text)]).cases_left == left);
 }
 
 /// Version 1, as users have stored it. Every later offsim must read it.
@@ -133,6 +142,24 @@ fn a_known_difference_leaves_out_only_what_it_names() {
 
     assert!(run(&known("['fill-words', 'fill-high-bits', 'queued']"), planted()).has_failures());
     assert_eq!(run(&known("['fill-words']"), [live(simulated(Profile::cuda()))]).outdated, [0]);
+}
+
+#[test]
+fn known_differences_hide_nothing_of_a_recording() {
+    let (planted, known) = (|| Planted::new(word_from_signed_shifts), known("['fill-words']"));
+    let judge = |text: &str| known.run(&mut [recorded(text)], |_, _, _| Ok(()));
+    let error = judge(&record(planted(), &few(20))).unwrap_err();
+    assert!(error.0.ends_with("record it again with --known"), "{error}");
+
+    let outcome = judge(&record(planted(), &known)).unwrap();
+    assert_passes(&outcome);
+    assert!(report::summary(&outcome.tested[0]).contains("for known differences"));
+    assert!(judge(&VERSION_1.replace("??ffff??", "??ff00??")).unwrap().has_failures());
+}
+
+#[test]
+fn a_known_difference_does_not_take_away_the_reads_that_check_the_rest() {
+    assert!(run(&known("['read']"), [live(Planted::new(word_from_signed_shifts))]).has_failures());
 }
 
 #[test]

@@ -209,7 +209,7 @@ fn accessibility_that_ignores_the_pointers_offset() {
         };
         Some(Ok(Answer::Truth(span.len() >= len)))
     };
-    assert_caught("ignored_offset", bug, Invariant::AccessibleAnswer, 2);
+    assert_caught("ignored_offset", bug, Invariant::AccessibleAnswer, 3);
 }
 
 fn count_of(session: &Session, device: Device, item: Item) -> Option<u32> {
@@ -387,6 +387,19 @@ fn each_ordering_invariant_can_fail() {
             (&raw mut *staging).write_volatile(source.as_ptr().read());
         }
         Some(Ok(answer))
+    });
+}
+
+#[test]
+fn bugs_that_need_large_operands_are_reached() {
+    assert_blames(Invariant::OrderingRectangle, |_, op| {
+        DONE.filter(|_| matches!(op, Op::Transfer(Transfer::Rect { element: 16, .. }, None)))
+    });
+    assert_blames(Invariant::MemoryCopy, |direct, op| {
+        let &Op::Transfer(Transfer::Copy { from, to, len: 257.. }, stream) = op else {
+            return None;
+        };
+        instead(direct, Op::Transfer(Transfer::Copy { from, to, len: 256 }, stream))
     });
 }
 

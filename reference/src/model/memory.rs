@@ -6,6 +6,8 @@ use super::order::Access;
 use super::{Model, Outcome, defined_if, undefined};
 use crate::{Buffer, Device, Features, POINTER, PeerAccess, Pool, Side, Situation, Spot};
 
+const PAGE: usize = 4096;
+
 /// A buffer, or the storage of a mapping.
 #[derive(Clone)]
 pub(super) struct Block {
@@ -180,6 +182,7 @@ impl Model {
 
     /// A store that has been checked.
     pub(super) fn put(&mut self, at: Address, new: &Data) {
+        self.note_if(new.bytes.len() > PAGE, Situation::Large);
         let (Data { bytes, pointers }, len) = (&mut self.block_mut(at.block).data, new.bytes.len());
         bytes[at.offset..][..len].copy_from_slice(&new.bytes);
         pointers.retain(|&(offset, _)| !Address { offset, ..at }.overlaps(POINTER, at, len));

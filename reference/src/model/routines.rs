@@ -116,7 +116,8 @@ impl Model {
     pub(super) fn transfer(&mut self, transfer: &Transfer) -> Outcome {
         match *transfer {
             Transfer::Fill { to, len, value } => {
-                self.require(Features::MEMSET)?;
+                let is_queued = self.current.stream.is_some();
+                self.require(if is_queued { Features::MEMSET_ASYNC } else { Features::MEMSET })?;
                 self.note(Situation::Fill);
                 self.route(to.side, to.side)?;
                 if self.is_empty(len == 0, [to])? {
@@ -152,6 +153,8 @@ impl Model {
             Transfer::Rect { from, to, element, ref axes } => {
                 self.note(Situation::Rect);
                 self.note_if(axes.len() > 2, Situation::RectSheets);
+                self.note_if(element >= 8, Situation::RectWide);
+                self.note_if(axes.iter().any(|axis| axis.count > 4), Situation::RectLong);
                 defined_if(element > 0 && !axes.is_empty(), "it has no element size or no axis")?;
                 self.choice_if(axes.iter().any(|axis| axis.count == 0))?;
                 self.copy(from, to, element, axes)

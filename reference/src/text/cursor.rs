@@ -70,7 +70,8 @@ impl<'a> Cursor<'a> {
         match choices.iter().find(|(_, word)| self.accept(word)) {
             Some(&(value, _)) => Ok(value),
             None => {
-                let words: Vec<_> = choices.iter().map(|(_, word)| format!("`{word}`")).collect();
+                let words: Vec<_> =
+                    choices.iter().map(|(_, word)| format!("`{}`", word.to_lowercase())).collect();
                 self.expected(&format!("one of {}", words.join(", ")))
             }
         }

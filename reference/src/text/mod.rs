@@ -1,6 +1,6 @@
 //! The text form of scenarios, operations and answers, which `docs/scenarios.md` describes.
 //!
-//! Each has [`Display`](std::fmt::Display) and [`FromStr`](std::str::FromStr).
+//! Each has [`Display`](std::fmt::Display) and [`FromStr`].
 
 mod cursor;
 mod parse;

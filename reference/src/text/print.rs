@@ -67,6 +67,9 @@ display! {
     Situations: |situations, f| joined(situations.iter().map(Situation::name), ", ").fmt(f);
     Skip: |skip, f| match skip {
         Skip::Undefined(reason) => write!(f, "it is undefined: {reason}"),
+        Skip::Lacks(features) if features.contains(Features::CHOICES) => {
+            f.write_str("OpenMP leaves its result open")
+        }
         Skip::Lacks(features) => write!(f, "the device lacks a feature: {features}"),
     };
 }

@@ -38,13 +38,23 @@ pub struct LazyDevice {
 
 impl LazyDevice {
     pub fn new() -> Arc<Self> {
+        Arc::new(Self::discrete())
+    }
+
+    pub fn reaching_pageable_memory() -> Arc<Self> {
+        let mut device = Self::discrete();
+        device.info.reaches_pageable_memory = true;
+        Arc::new(device)
+    }
+
+    fn discrete() -> Self {
         let info = DeviceInfo {
             name: "lazy".into(),
             uid: "lazy".into(),
             alignment: 4,
             reaches_pageable_memory: false,
         };
-        Arc::new(Self { info, state: Mutex::default() })
+        Self { info, state: Mutex::default() }
     }
 
     fn may_fail(&self) -> Result<()> {

@@ -9,7 +9,7 @@ mod routines;
 use std::sync::Arc;
 
 use lazy_device::{LazyDevice, Work};
-use offsim_runtime::device::Pool;
+use offsim_runtime::device::{Pool, Route};
 use offsim_runtime::mapping::{Attach, AttachWhen, Clauses, MapItem, MapType};
 use offsim_runtime::{
     DeviceId, Entry, EntryKind, HostAddr, Library, MemoryModel, Pointer, Region, Runtime, Site,
@@ -121,5 +121,8 @@ fn a_region_that_fails_at_any_step_leaves_nothing_mapped() {
         assert_eq!(unsafe { runtime.launch(DEVICE, &region, SITE) }.is_ok(), step == 6);
         let left = (runtime.mappings(DEVICE).unwrap().len(), device.state.lock().blocks.len());
         assert_eq!(left, (0, 0), "step {step}");
+        let is_download =
+            |(_, work): &(_, Work)| matches!(work, Work::Copy(Route::Download { .. }, _));
+        assert_eq!(device.state.lock().log.iter().any(is_download), step == 6, "step {step}");
     }
 }

@@ -92,3 +92,15 @@ fn a_bad_range_is_told_from_the_block_that_was_named_if_there_is_one() {
         "the 4 bytes at 0x110 on device 0 are not memory of that place"
     );
 }
+
+#[test]
+fn host_memory_is_accessible_only_to_a_device_that_reaches_it() {
+    let data = [0u8; 8];
+    let answers = [LazyDevice::new(), LazyDevice::reaching_pageable_memory()].map(|device| {
+        let runtime = Runtime::new(vec![device], MemoryModel::Discrete, Vec::new()).unwrap();
+        runtime
+            .is_accessible(Pointer::Device(DEVICE, DeviceAddr(data.as_ptr() as usize)), 8)
+            .unwrap()
+    });
+    assert_eq!(answers, [false, true]);
+}

@@ -13,6 +13,7 @@ static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"),
 /// Its address names the probe's target region.
 pub static PROBE_ENTRY: u8 = 0;
 
+const FIRST_WITH_SONAME: u32 = 15;
 /// The first version of LLVM with the longer entries.
 const NEW_ENTRIES: u32 = 20;
 /// The first that takes attachment as a list item of its own.
@@ -103,6 +104,8 @@ functions!(Managed { llvm_omp_target_alloc_shared: Allocate, llvm_omp_target_fre
 functions!(Accessible { omp_target_is_accessible: unsafe extern "C" fn(usize, usize, c_int) -> c_int, });
 functions!(Memset {
     omp_target_memset: unsafe extern "C" fn(usize, c_int, usize, c_int) -> usize,
+});
+functions!(MemsetAsync {
     omp_target_memset_async: unsafe extern "C" fn(usize, c_int, usize, c_int, c_int, Depend) -> usize,
 });
 functions!(Deferred {
@@ -121,18 +124,24 @@ pub struct Api {
     pub managed: Option<Managed>,
     pub accessible: Option<Accessible>,
     pub memset: Option<Memset>,
+    pub memset_async: Option<MemsetAsync>,
     pub deferred: Option<Deferred>,
     pub takes_attach_items: bool,
 }
 
-/// LLVM's major version, as in `libomptarget.so.19.1`. A library of another name counts as the newest.
-fn llvm_version(path: &Path) -> u32 {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let version = name
-        .strip_prefix("libomptarget.so.")
-        .and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
-    version.unwrap_or(u32::MAX)
+/// LLVM's major version, by the soname of what has been loaded: the library, or one that it wraps.
+/// Any other counts as the newest.
+fn llvm_version() -> u32 {
+    const RTLD_NOLOAD: c_int = 4;
+    // SAFETY: nothing is loaded.
+    let is_loaded =
+        |name: String| unsafe { Library::open(Some(name), RTLD_NOW | RTLD_NOLOAD) }.is_ok();
+    let has_soname = |version: &u32| {
+        ["", ".1", "git", ".0git"]
+            .iter()
+            .any(|end| is_loaded(format!("libomptarget.so.{version}{end}")))
+    };
+    (FIRST_WITH_SONAME..=ATTACH_ITEMS).rev().find(has_soname).unwrap_or(u32::MAX)
 }
 
 /// The descriptor of an executable with one target region, as words.
@@ -157,7 +166,9 @@ impl Api {
             let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
             library.map(|library| &*Box::leak(Box::new(library)))
         };
-        let library = open(path).map_err(|error| {
+        // The loader would look for a bare name everywhere but here.
+        let here = Path::new(".").join(path);
+        let library = open(if here.is_file() { &here } else { path }).map_err(|error| {
             let cause =
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             format!("cannot load it: {cause}")
@@ -171,7 +182,7 @@ impl Api {
             let deferred = Deferred::find(own)
                 .ok()
                 .or_else(|| Deferred::find(&[library, open("libomp.so.5".as_ref()).ok()?]).ok());
-            let version = llvm_version(path);
+            let version = llvm_version();
             (required.__tgt_register_lib)(descriptor(version).as_ptr());
             Ok(Self {
                 required,
@@ -179,6 +190,7 @@ impl Api {
                 managed: Managed::find(own).ok(),
                 accessible: Accessible::find(own).ok(),
                 memset: Memset::find(own).ok(),
+                memset_async: MemsetAsync::find(own).ok(),
                 deferred,
                 takes_attach_items: version >= ATTACH_ITEMS,
             })

@@ -15,8 +15,8 @@ use super::tasks::{self, Tasks, with_objects};
 use crate::subject::addresses::{Buffers, columns, counting};
 use crate::subject::{Addresses, Attempt};
 
-/// On each side of a pageable buffer.
-const RED_ZONE: usize = 64;
+/// After each buffer, as a library need not notice an overrun.
+const RED_ZONE: usize = 16;
 const CANARY: u8 = 0xa5;
 const DECLARED: &str = "the model allows only what the traits declare";
 
@@ -28,7 +28,8 @@ pub struct Client {
     api: Api,
     host: c_int,
     buffers: Buffers,
-    /// Each pageable buffer's bytes, between red zones. Words, for `malloc`'s alignment.
+    has_canary: [bool; Buffer::LIMIT],
+    /// Each pageable buffer's bytes. Words, for `malloc`'s alignment.
     pageable: Vec<(Buffer, Vec<u128>)>,
     tasks: Tasks,
     /// OpenMP does not say that an async rectangle copies its arrays, so they outlive the call.
@@ -93,6 +94,7 @@ impl Client {
             (Features::MANAGED, api.managed.is_some()),
             (Features::PAGEABLE, api.accessible.is_some_and(reaches)),
             (Features::MEMSET, api.memset.is_some()),
+            (Features::MEMSET_ASYNC, api.memset_async.is_some()),
             (Features::ACCESSIBLE, api.accessible.is_some()),
             (Features::ATTACH, api.takes_attach_items),
             (Features::STREAMS, api.deferred.is_some()),
@@ -108,6 +110,7 @@ impl Client {
             api,
             host,
             buffers: Buffers::new(),
+            has_canary: [false; _],
             pageable: Vec::new(),
             tasks: Tasks::default(),
             shapes: Vec::new(),
@@ -199,42 +202,42 @@ impl Client {
     fn allocate(&mut self, buffer: Buffer, size: usize, pool: Pool) -> Attempt {
         let address = match self.allocator(pool) {
             // SAFETY: it takes any size.
-            Some((allocate, _, device)) => unsafe { allocate(size, device) },
+            Some((allocate, _, device)) => unsafe { allocate(size + RED_ZONE, device) },
             None => {
-                let words = vec![
-                    u128::from_ne_bytes([CANARY; _]);
-                    (size + 2 * RED_ZONE).div_ceil(size_of::<u128>())
-                ];
-                self.pageable.push_mut((buffer, words)).1.as_mut_ptr() as usize + RED_ZONE
+                let words = vec![0; (size + RED_ZONE).div_ceil(size_of::<u128>())];
+                self.pageable.push_mut((buffer, words)).1.as_mut_ptr() as usize
             }
         };
-        self.buffers.insert(buffer, address, size, pool);
         if address == 0 {
-            Err(Answer::Refused("the allocation gives null".into()))
-        } else {
-            Ok(Answer::Done)
+            return Err(Answer::Refused("the allocation gives null".into()));
         }
+        self.buffers.insert(buffer, address, size, pool);
+        // SAFETY: the red zone was allocated with the buffer.
+        unsafe { self.store(buffer.at(size), &[CANARY; RED_ZONE]) }?;
+        // Where a copy is broken, that is for another check to say.
+        self.has_canary[buffer.index()] = self.is_canary_intact(buffer)?;
+        Ok(Answer::Done)
+    }
+
+    fn is_canary_intact(&self, buffer: Buffer) -> Attempt<bool> {
+        let (_, size, _) = self.buffers.get(buffer);
+        // SAFETY: the red zone was allocated with the buffer, and no operation names it.
+        Ok(unsafe { self.load(buffer.at(size), RED_ZONE) }? == [CANARY; RED_ZONE])
     }
 
     unsafe fn free(&mut self, buffer: Buffer, pool: Pool) -> Attempt {
-        let (address, size, _) = self.buffers.get(buffer);
-        self.buffers.remove(buffer);
+        if self.has_canary[buffer.index()] && !self.is_canary_intact(buffer)? {
+            return Err(Answer::Broke(format!(
+                "bytes just past the end of {buffer} have been written"
+            )));
+        }
         if let Some((_, free, device)) = self.allocator(pool) {
             // SAFETY: the model has checked that it is of this pool, and no longer in use.
-            unsafe { free(address, device) };
+            unsafe { free(self.buffer(buffer).0, device) };
         }
-        let bytes = self
-            .pageable
-            .extract_if(.., |(it, _)| *it == buffer)
-            .flat_map(|(_, words)| words)
-            .flat_map(u128::to_ne_bytes);
-        match bytes
-            .enumerate()
-            .all(|(at, byte)| byte == CANARY || (RED_ZONE..RED_ZONE + size).contains(&at))
-        {
-            true => Ok(Answer::Done),
-            false => Err(Answer::Broke(format!("bytes just outside {buffer} have been written"))),
-        }
+        self.buffers.remove(buffer);
+        self.pageable.retain(|&(other, _)| other != buffer);
+        Ok(Answer::Done)
     }
 
     unsafe fn transfer(&mut self, transfer: &Transfer, stream: Option<Stream>) -> Attempt {
@@ -246,11 +249,12 @@ impl Client {
             match *transfer {
                 Transfer::Words { .. } => unreachable!("{DECLARED}"),
                 Transfer::Fill { len, value, .. } => {
-                    let api = self.api.memset.expect(DECLARED);
                     let returned = match dependences {
-                        None => (api.omp_target_memset)(target, value, len, to_device),
+                        None => (self.api.memset.expect(DECLARED).omp_target_memset)(
+                            target, value, len, to_device,
+                        ),
                         Some(it) => with_objects(&it, |count, objects| {
-                            (api.omp_target_memset_async)(
+                            (self.api.memset_async.expect(DECLARED).omp_target_memset_async)(
                                 target, value, len, to_device, count, objects,
                             )
                         }),
