@@ -15,8 +15,23 @@ const SONAMES: [&str; 4] = [
     "libomptarget.so.20.1",
     "libomptarget.so.19.1",
 ];
-const INPUTS: [&str; 8] =
-    ["abi", "check", "decode", "process", "runtime", "sim", "Cargo.toml", "Cargo.lock"];
+/// Each simulated driver's name, the start of its functions' names, and its sonames.
+const DRIVERS: [(&str, &str, [&str; 2]); 2] = [
+    ("cuda", "cu", ["libcuda.so.1", "libcuda.so"]),
+    ("hsa", "hsa_", ["libhsa-runtime64.so.1", "libhsa-runtime64.so"]),
+];
+const INPUTS: [&str; 10] = [
+    "abi",
+    "check",
+    "decode",
+    "gpu",
+    "hw",
+    "process",
+    "runtime",
+    "sim",
+    "Cargo.toml",
+    "Cargo.lock",
+];
 
 fn main() {
     if env::var_os("CARGO_FEATURE_COMMAND").is_none() {
@@ -60,6 +75,19 @@ fn main() {
     for soname in &SONAMES[1..] {
         run(shared(soname, soname, "stub.map").args(["-nostdlib", "-x", "c", "/dev/null"]));
     }
+    for (driver, prefix, sonames) in DRIVERS {
+        let source = format!("{driver}.s");
+        fs::write(out.join(&source), forwarders(&out.join(LIBRARY), prefix))
+            .expect("OUT_DIR is writable");
+        for soname in sonames {
+            run(shared(soname, soname, &format!("{driver}.map")).args([
+                "-nostdlib",
+                "-s",
+                &source,
+                LIBRARY,
+            ]));
+        }
+    }
     // At a fixed address that no ordinary program uses, so that no host address is valid in it.
     run(cc(DEVICE).arg(link.join("device.c")).args([
         LIBRARY,
@@ -69,12 +97,30 @@ fn main() {
     ]));
 
     let (mut hasher, mut list) = (DefaultHasher::new(), String::new());
-    for name in [LIBRARY, DEVICE].iter().chain(&SONAMES[1..]) {
+    let always = [LIBRARY].iter().chain(&SONAMES[1..]).map(|&name| (name, "Always".into()));
+    let drivers = DRIVERS.into_iter().flat_map(|(driver, _, sonames)| {
+        sonames.map(|name| (name, format!("ForDriver({driver:?})")))
+    });
+    for (name, preloaded) in always.chain(drivers).chain([(DEVICE, "Never".into())]) {
         hasher.write(&fs::read(out.join(name)).expect("the linker made it"));
-        list += &format!("({name:?}, include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{name}\"))),");
+        list += &format!(
+            "({name:?}, Preloaded::{preloaded}, include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{name}\"))),"
+        );
     }
     fs::write(out.join("embedded.rs"), format!("&[{list}]")).expect("OUT_DIR is writable");
     println!("cargo::rustc-env=OFFSIM_EMBEDDED_HASH={:016x}", hasher.finish());
+}
+
+/// Assembly that passes each of a driver's functions on to the library's `offsim_NAME`.
+fn forwarders(library: &Path, prefix: &str) -> String {
+    let symbols = Command::new("nm").args(["--dynamic", "--defined-only"]).arg(library).output();
+    let symbols = String::from_utf8(symbols.expect("`nm` comes with the linker").stdout)
+        .expect("names are ASCII");
+    let names = symbols.split([' ', '@', '\n']).filter_map(|word| word.strip_prefix("offsim_"));
+    let jumps = names.filter(|name| name.starts_with(prefix)).map(|name| {
+        format!(".globl {name}\n.type {name}, @function\n{name}: jmp offsim_{name}@PLT\n")
+    });
+    jumps.collect::<String>() + ".section .note.GNU-stack, \"\", @progbits\n"
 }
 
 fn build_archive(out: &Path) -> PathBuf {

@@ -4,24 +4,22 @@ use std::fmt;
 use std::str::FromStr;
 
 use offsim_conformance::Spec;
+use offsim_hw::GpuId;
 use offsim_sim::Profile;
 
 /// A kind of device.
 #[derive(Clone)]
 pub enum DeviceSpec {
     Simulated(Profile),
-}
-
-impl DeviceSpec {
-    pub fn built_in() -> impl Iterator<Item = Self> {
-        Spec::built_in().map(Self::Simulated)
-    }
+    Gpus(Vec<GpuId>),
 }
 
 impl fmt::Display for DeviceSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Simulated(profile) = self;
-        write!(f, "sim:{}", profile.name)
+        match self.clone() {
+            Self::Simulated(profile) => Spec::Simulated(profile).fmt(f),
+            Self::Gpus(ids) => Spec::Gpus(ids).fmt(f),
+        }
     }
 }
 
@@ -31,6 +29,7 @@ impl FromStr for DeviceSpec {
     fn from_str(spec: &str) -> Result<Self, String> {
         match spec.parse()? {
             Spec::Simulated(profile) => Ok(Self::Simulated(profile)),
+            Spec::Gpus(ids) => Ok(Self::Gpus(ids)),
             Spec::Library(_) | Spec::Recording(_) => {
                 Err("only `conform`, `diff` and `replay` take that".into())
             }

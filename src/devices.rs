@@ -1,15 +1,17 @@
-//! `offsim devices`: shows kinds of device, with their pools.
+//! `offsim devices`: shows simulated kinds of device, with their pools, and real GPUs.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::Result;
+use offsim_conformance::Spec;
+use offsim_hw::{Driver, Gpu, GpuId};
 use offsim_runtime::device::Pool;
 use offsim_sim::{Availability, Grain, PoolKind, Profile, Vendor};
 
 use crate::device_spec::DeviceSpec;
 
-/// Shows the built-in devices, or those named, with their memory pools
+/// Shows the built-in devices and the GPUs that are present, or those named
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  offsim devices\n  offsim devices --device sim:small.toml")]
 pub struct Options {
@@ -20,12 +22,25 @@ pub struct Options {
 
 /// Gives the exit status.
 pub fn show(options: &Options) -> Result<u8> {
-    let specs = match options.devices.is_empty() {
-        true => DeviceSpec::built_in().collect(),
-        false => options.devices.clone(),
-    };
-    let texts = specs.iter().map(|DeviceSpec::Simulated(profile)| describe(profile));
-    let text = texts.collect::<Result<Vec<_>, _>>()?.join("\n");
+    let mut texts = Vec::new();
+    for spec in &options.devices {
+        match spec {
+            DeviceSpec::Simulated(profile) => texts.push(describe(profile)?),
+            DeviceSpec::Gpus(ids) => {
+                for id in ids {
+                    texts.push(describe_gpu(&id.describe().map_err(anyhow::Error::msg)?));
+                }
+            }
+        }
+    }
+    if options.devices.is_empty() {
+        texts = Spec::built_in().map(|profile| describe(&profile)).collect::<Result<_, _>>()?;
+        texts.extend(Driver::ALL.into_iter().flat_map(|driver| match driver.gpus() {
+            Ok(gpus) => gpus.iter().map(describe_gpu).collect(),
+            Err(why) => vec![format!("{driver}:N: none; {why}\n")],
+        }));
+    }
+    let text = texts.join("\n");
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(0),
@@ -37,6 +52,29 @@ fn size(bytes: usize) -> String {
     const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
     let power = (bytes.trailing_zeros() as usize / 10).min(UNITS.len() - 1);
     format!("{} {}", bytes >> (10 * power), UNITS[power])
+}
+
+fn describe_gpu(gpu: &Gpu) -> String {
+    let either = |is_so, yes: &str| if is_so { yes.into() } else { "no".to_string() };
+    let peers: Vec<_> =
+        gpu.peers.iter().map(|&ordinal| GpuId { ordinal, ..gpu.id }.to_string()).collect();
+    let rows = [
+        ("architecture", gpu.architecture.to_string()),
+        ("driver", gpu.driver_version.clone()),
+        ("uid", gpu.uid.clone()),
+        ("capacity", size(gpu.capacity)),
+        ("alignment", size(gpu.alignment)),
+        ("max_threads", gpu.limits.max_threads.to_string()),
+        (
+            "peer_access",
+            either(!peers.is_empty(), &format!("on request, for {}", peers.join(", "))),
+        ),
+        ("managed_memory", either(gpu.has_managed_memory, "yes")),
+        ("unified_memory", either(gpu.reaches_pageable_memory, "kernels reach all host memory")),
+    ];
+    rows.iter().fold(gpu.id.label(&gpu.name) + "\n", |text, (key, value)| {
+        text + &format!("  {key:<16}{value}\n")
+    })
 }
 
 fn describe(profile: &Profile) -> Result<String, std::fmt::Error> {

@@ -8,13 +8,20 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use offsim_check::session::DEVICE_FILE;
+use offsim_hw::Driver;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
-const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+/// When a file is preloaded.
+enum Preloaded {
+    Always,
+    ForDriver(&'static str),
+    Never,
+}
 
-/// The value for `LD_PRELOAD`. Files are unpacked on first use, into a cache.
-pub fn preload_list() -> Result<OsString> {
+const FILES: &[(&str, Preloaded, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+/// The value for `LD_PRELOAD`, with the simulator as `driver`. Files are unpacked on first use, into a cache.
+pub fn preload_list(driver: Option<Driver>) -> Result<OsString> {
     let user = rustix::process::geteuid().as_raw();
     let candidates = [
         std::env::var_os("XDG_CACHE_HOME").map(|cache| Path::new(&cache).join("offsim")),
@@ -26,9 +33,13 @@ pub fn preload_list() -> Result<OsString> {
     for cache in candidates.into_iter().flatten().filter(|cache| cache.is_absolute()) {
         match unpack(&cache, user) {
             Ok(folder) => {
-                let libraries = FILES.iter().filter(|(name, _)| *name != DEVICE_FILE);
+                let libraries = FILES.iter().filter(|(_, preloaded, _)| match preloaded {
+                    Preloaded::Always => true,
+                    Preloaded::ForDriver(name) => driver.is_some_and(|it| it.to_string() == *name),
+                    Preloaded::Never => false,
+                });
                 let paths: Vec<_> =
-                    libraries.map(|(name, _)| folder.join(name).into_os_string()).collect();
+                    libraries.map(|(name, ..)| folder.join(name).into_os_string()).collect();
                 return Ok(paths.join(":".as_ref()));
             }
             Err(error) => reasons += &format!("; {}: {error}", cache.display()),
@@ -53,7 +64,7 @@ fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
 
     let folder = cache.join(env!("OFFSIM_EMBEDDED_HASH"));
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-    for (name, bytes) in FILES {
+    for (name, _, bytes) in FILES {
         let path = folder.join(name);
         if !fs::metadata(&path).is_ok_and(|status| status.len() == bytes.len() as u64) {
             // Whole or not at all, as another run may be loading it.

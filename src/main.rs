@@ -4,6 +4,7 @@ mod compiler;
 mod device_spec;
 mod devices;
 mod embedded;
+mod qualify;
 mod report_file;
 mod run;
 mod testbed;
@@ -14,7 +15,7 @@ use clap::{Parser, Subcommand};
 use offsim_check::session::FAILURE_STATUS;
 use offsim_conformance::subject::library::SERVE_COMMAND;
 
-/// Runs OpenMP offload programs on a strict simulated GPU, and tests offload runtimes
+/// Runs OpenMP offload programs on a strict simulated GPU or a real one, and tests offload runtimes
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -28,7 +29,10 @@ enum Command {
     Conform(testbed::ConformOptions),
     Diff(testbed::DiffOptions),
     Replay(testbed::replay::Options),
+    Qualify(qualify::Options),
     Devices(devices::Options),
+    #[command(name = qualify::ASK_COMMAND, hide = true)]
+    Ask(qualify::AskOptions),
     #[command(name = SERVE_COMMAND, hide = true)]
     Serve(testbed::ServeOptions),
 }
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Command::Conform(options) => testbed::conform(&options),
         Command::Diff(options) => testbed::diff(&options),
         Command::Replay(options) => testbed::replay::replay(&options),
+        Command::Qualify(options) => qualify::qualify(&options),
+        Command::Ask(options) => qualify::ask(&options),
         Command::Devices(options) => devices::show(&options),
         Command::Serve(options) => testbed::serve(&options),
     };

@@ -29,16 +29,20 @@ impl Call {
 }
 
 /// `export! { a, b => body; }` defines the C functions `a` and `b`. Each runs the C function
-/// `body` with a [`Call`] and then its own arguments, none of which is a float.
+/// `body` with a [`Call`] and then its own arguments, none of which is a float. A prefix goes before
+/// their symbols, and not their names.
 macro_rules! export {
-    ($($($name:ident),+ => $body:path;)*) => {$($(
+    ($($($name:ident),+ => $body:path;)*) => {
+        crate::call::export! { prefix ""; $($($name),+ => $body;)* }
+    };
+    (prefix $prefix:literal; $($($name:ident),+ => $body:path;)*) => {$($(
         const _: () = {
             static NAME: &str = stringify!($name);
 
             // SAFETY: it changes only scratch registers, and leaves the stack as it is.
-            #[unsafe(no_mangle)]
+            #[unsafe(export_name = concat!($prefix, stringify!($name)))]
             #[unsafe(naked)]
-            unsafe extern "C" fn $name() {
+            unsafe extern "C" fn trampoline() {
                 std::arch::naked_asm!(
                     "movq xmm0, qword ptr [rsp]",
                     "lea r11, [rip + {name}]",

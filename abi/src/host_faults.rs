@@ -9,8 +9,9 @@ use std::time::Duration;
 use offsim_check::Trace;
 use offsim_process::stack::Stack;
 use offsim_process::trap::{self, Access, Role, Trap, Verdict};
+use offsim_runtime::DeviceAddr;
 
-use crate::{offload, session};
+use crate::{driver, offload, session};
 
 #[derive(Clone, Copy)]
 struct Recorded {
@@ -28,10 +29,9 @@ pub fn catch() {
 }
 
 fn on_signal(trap: &mut Trap<'_>) -> Verdict {
-    let (Some(offload), Some((access, address))) = (offload::existing(), trap.page_fault()) else {
-        return Verdict::NotOurs;
-    };
-    let is_device_memory = offload.platform.as_ref().is_some_and(|platform| platform.owns(address));
+    let Some((access, address)) = trap.page_fault() else { return Verdict::NotOurs };
+    let is_device_memory = offload::existing().is_some_and(|offload| offload.owns(address))
+        || driver::existing().is_some_and(|driver| driver.owns(address));
     // A program with its own handler may protect pages on purpose, and supply them on demand.
     let is_bad_host_data = offload::working_for().is_some()
         && (trap.is_unmapped() || !trap::program_handles(trap.signal()));
@@ -45,18 +45,33 @@ fn on_signal(trap: &mut Trap<'_>) -> Verdict {
 }
 
 extern "C" fn report() -> ! {
-    let (Recorded { access, address, stack }, offload) =
-        RECORDED.get().zip(offload::existing()).expect("the handler saw both");
+    let Recorded { access, address, stack } = RECORDED.get().expect("the handler has set it");
     if let Some(site) = offload::working_for() {
         // The copy that faulted may have a table locked.
         session::claim_ending_within(Duration::from_secs(2));
         session::stop(offsim_check::host_data_fault(site, access, address));
     }
     session::claim_ending();
-    session::stop(offload.checker.host_fault(
-        &offload.runtime,
-        access,
-        address,
-        Trace::of_stack(&stack),
-    ))
+    let place = Trace::of_stack(&stack);
+    // Of a block that both know, the runtime has more to tell.
+    let offload = offload::existing().filter(|offload| offload.owns(address));
+    session::stop(match (offload, driver::existing()) {
+        (Some(offload), driver) => {
+            let others = driver.map(|it| it.evidence.blocks()).unwrap_or_default();
+            let mut is_listed = false;
+            offload
+                .runtime
+                .for_each_block(|block| is_listed |= block.span.contains(DeviceAddr(address)));
+            offload.checker.host_fault(
+                &offload.runtime,
+                if is_listed { &[] } else { &others },
+                access,
+                address,
+                place,
+            )
+        }
+        (None, driver) => {
+            driver.expect("the handler saw one of them").evidence.host_fault(access, address, place)
+        }
+    })
 }

@@ -1,12 +1,15 @@
 //! offsim's drop-in replacement for libomptarget.
 //!
-//! `api` holds the C entry points, whose arguments `offsim-decode` reads.
+//! `api` holds the C entry points, whose arguments `offsim-decode` reads, and `driver` those of
+//! the simulated GPU drivers.
 //! The rest puts a runtime, the simulator and a checker together inside someone else's process.
 //! The `offsim` package's build script links this crate with the files in `link/`.
 
 mod api;
 mod bad_items;
 mod call;
+mod driver;
+mod hardware;
 mod host_faults;
 mod info;
 mod libomp;

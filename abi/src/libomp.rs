@@ -34,6 +34,8 @@ offsim_process::libomp_functions! {
     fn omp_pause_resource(kind: i32, device: i32) -> i32;
     fn omp_pause_resource_all(kind: i32) -> i32;
     fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
+    fn omp_get_max_teams() -> i32;
+    fn omp_get_teams_thread_limit() -> i32;
     fn omp_get_level() -> i32;
     fn omp_get_num_threads() -> i32;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> usize;

@@ -1,6 +1,7 @@
 //! The executable and shared libraries with offload code. They register before there is a
 //! runtime, and what they require decides which kind it is.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use offsim_check::Message;
@@ -8,17 +9,15 @@ use offsim_check::session::how_to_build;
 use offsim_runtime::{Library, LibraryId, MemoryModel, Runtime, Site};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{numbering, offload, session, sites};
+use crate::{hardware, numbering, offload, session, sites};
 
-static LIBRARIES: Mutex<Libraries> = Mutex::new(Libraries {
-    model: MemoryModel::Discrete,
-    any_has_registered: false,
-    all: Vec::new(),
-});
+/// Apart from the libraries, as a simulated driver asks for it while the runtime is being made.
+static MODEL: Mutex<MemoryModel> = Mutex::new(MemoryModel::Discrete);
+static LIBRARIES: Mutex<Libraries> =
+    Mutex::new(Libraries { any_has_registered: false, all: Vec::new() });
 static EXECUTABLE_IS_GONE: AtomicBool = AtomicBool::new(false);
 
 pub struct Libraries {
-    model: MemoryModel,
     any_has_registered: bool,
     /// With the address of its descriptor, each after those that it depends on.
     all: Vec<(usize, Registered)>,
@@ -26,7 +25,15 @@ pub struct Libraries {
 
 enum Registered {
     Waiting(Library),
-    InRuntime(LibraryId),
+    /// With its images.
+    InRuntime(LibraryId, Vec<Arc<[u8]>>),
+}
+
+impl Registered {
+    fn images(&self) -> &[Arc<[u8]>] {
+        let (Self::Waiting(Library { images, .. }) | Self::InRuntime(_, images)) = self;
+        images
+    }
 }
 
 /// Held while the runtime is made, so that no library falls between.
@@ -34,39 +41,50 @@ pub fn lock() -> MutexGuard<'static, Libraries> {
     LIBRARIES.lock()
 }
 
-impl Libraries {
-    pub fn model(&self) -> MemoryModel {
-        self.model
-    }
+pub fn model() -> MemoryModel {
+    *MODEL.lock()
+}
 
+impl Libraries {
     pub fn hand_to(&mut self, runtime: &Runtime) {
         for (_, registered) in &mut self.all {
             if let Registered::Waiting(library) = registered {
                 // SAFETY: `register` was promised the same.
-                *registered = Registered::InRuntime(unsafe { runtime.register(library.clone()) });
+                *registered = Registered::InRuntime(
+                    unsafe { runtime.register(library.clone()) },
+                    library.images.clone(),
+                );
             }
         }
     }
 }
 
-/// Whether the simulator can run any of those that wait for the runtime.
-pub fn any_is_runnable() -> bool {
-    lock().all.iter().any(|(_, registered)| match registered {
-        Registered::Waiting(library) => {
-            library.images.iter().any(|image| offsim_sim::can_run(image))
-        }
-        Registered::InRuntime(_) => false,
-    })
+/// The images of them all.
+pub fn images() -> Vec<Arc<[u8]>> {
+    lock().all.iter().flat_map(|(_, registered)| registered.images().to_vec()).collect()
+}
+
+/// The x86-64 image of the library that has this GPU image.
+pub fn twin_of(image: &[u8]) -> Option<Arc<[u8]>> {
+    let libraries = lock();
+    let mut all = libraries.all.iter().map(|(_, registered)| registered.images());
+    all.find(|images| images.iter().any(|it| **it == *image))?
+        .iter()
+        .find(|it| offsim_sim::can_run(it))
+        .cloned()
 }
 
 /// # Safety
 /// As for [`Runtime::register`].
 pub unsafe fn register(descriptor: usize, library: Library) {
     offload::prepare();
-    let mut libraries = lock();
+    hardware::gpus();
+    let (mut libraries, images) = (lock(), library.images.clone());
     let registered = match offload::existing() {
         // SAFETY: as this function requires.
-        Some(offload) => Registered::InRuntime(unsafe { offload.runtime.register(library) }),
+        Some(offload) => {
+            Registered::InRuntime(unsafe { offload.runtime.register(library) }, images)
+        }
         None => Registered::Waiting(library),
     };
     libraries.all.push((descriptor, registered));
@@ -107,17 +125,17 @@ pub fn executable_is_gone() -> bool {
 
 fn remove(descriptor: usize) {
     let registered = lock().all.extract_if(.., |(known, _)| *known == descriptor).next();
-    if let (Some((_, Registered::InRuntime(id))), Some(offload)) = (registered, offload::existing())
+    if let (Some((_, Registered::InRuntime(id, _))), Some(offload)) =
+        (registered, offload::existing())
     {
         offload.construct(Site::UNKNOWN, None, |runtime| runtime.unregister(id));
     }
 }
 
 pub fn require_unified_memory() {
-    let mut libraries = lock();
-    libraries.model = MemoryModel::Unified;
-    if offload::existing().is_some_and(|offload| offload.runtime.memory_model() != libraries.model)
-    {
+    let _libraries = lock();
+    *MODEL.lock() = MemoryModel::Unified;
+    if offload::existing().is_some_and(|offload| offload.runtime.memory_model() != model()) {
         let text =
             "a library requires unified_shared_memory, but the devices are in use without it";
         let help = "OpenMP asks for the same `requires` directive in every compilation unit";

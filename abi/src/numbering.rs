@@ -1,12 +1,12 @@
 //! How many devices there are, and what a device number means.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use offsim_check::session::HostFallback;
 use offsim_check::{Finding, Kind, Trace};
 use offsim_runtime::{DeviceId, Location, Site};
 
-use crate::{libomp, libraries, session};
+use crate::{hardware, libomp, libraries, session};
 
 /// OpenMP's `omp_initial_device`, and the compiler's word for "no device clause".
 const UNNAMED_DEVICE: i64 = -1;
@@ -41,11 +41,18 @@ pub fn device_count() -> u32 {
     static COUNT: OnceLock<u32> = OnceLock::new();
     *COUNT.get_or_init(|| {
         // Data constructs would copy stale bytes over what regions compute on the host.
-        let all_on_host = || allows_host_fallback() && !libraries::any_is_runnable();
+        let gpus = &session::settings().gpus;
+        let can_run = |image: &Arc<[u8]>| match gpus.is_empty() {
+            true => offsim_sim::can_run(image),
+            false => hardware::gpus().iter().any(|gpu| gpu.can_run(image)),
+        };
+        let all_on_host = || allows_host_fallback() && !libraries::images().iter().any(can_run);
         if policy() == Policy::Disabled || all_on_host() {
             0
-        } else {
+        } else if gpus.is_empty() {
             session::settings().simulation.profiles.len() as u32
+        } else {
+            gpus.len() as u32
         }
     })
 }

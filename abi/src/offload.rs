@@ -6,20 +6,28 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
+use offsim_hw::Machine;
 use offsim_runtime::device::DeviceError;
 use offsim_runtime::{Error, MemoryModel, Region, Result, Runtime, Site};
 use offsim_sim::{CpuSet, Platform};
 
 use crate::call::Call;
 use crate::numbering::{Policy, device_count, policy};
-use crate::{host_faults, info, libomp, libraries, nowait, session, simulation, sites};
+use crate::{
+    driver, hardware, host_faults, info, libomp, libraries, nowait, session, simulation, sites,
+};
 
 pub struct Offload {
     pub runtime: Runtime,
     pub checker: Arc<Checker>,
-    /// `None` if there are no devices.
-    pub platform: Option<Arc<Platform>>,
+    devices: Devices,
     constructs_in_progress: AtomicUsize,
+}
+
+enum Devices {
+    None,
+    Simulated(Arc<Platform>),
+    Gpus(Machine),
 }
 
 /// When a routine's work is done.
@@ -78,9 +86,10 @@ pub fn get(call: Call) -> &'static Offload {
             session::fail(Message::new(text).at(here()).help(help));
         }
         let (cpus, count) = (prepare(), device_count());
+        hardware::gpus();
         let mut libraries = libraries::lock();
         OFFLOAD.get_or_init(|| {
-            let started = Offload::start(libraries.model(), cpus, count);
+            let started = Offload::start(libraries::model(), cpus, count);
             let offload =
                 started.unwrap_or_else(|error| session::fail(Message::new(error).at(here())));
             libraries.hand_to(&offload.runtime);
@@ -100,21 +109,30 @@ pub fn is_unusable() -> bool {
     is_forked_child() || working_for().is_some() || session::is_ending()
 }
 
+/// The runtime, if the process is ending while nothing uses it.
+fn idle() -> Option<&'static Offload> {
+    existing().filter(|it| !is_unusable() && it.constructs_in_progress.load(Ordering::Acquire) == 0)
+}
+
 /// The last checks, after the program's own exit handlers and destructors.
 pub fn finish() {
-    if let Some(offload) = existing().filter(|_| !is_unusable())
-        && offload.constructs_in_progress.load(Ordering::Acquire) == 0
-    {
+    if let Some(offload) = idle() {
         offload.runtime.devices().for_each(|(_, device)| device.inspect_memory());
         offload.report_damage(Site::UNKNOWN);
         offload.checker.leaks(&offload.runtime).into_iter().for_each(session::report);
-        offload
-            .platform
-            .as_deref()
-            .inspect(|platform| simulation::report_missed_injections(platform));
         libraries::warn_if_none_has_registered();
         libraries::unregister_executable();
     }
+    if let Some(platform) = simulation::existing()
+        .filter(|_| idle().is_some() || driver::existing().is_some() && !is_unusable())
+    {
+        simulation::report_missed_injections(platform);
+    }
+}
+
+/// The part of that which needs a GPU's driver.
+pub fn finish_on_devices() {
+    idle().inspect(|_| libraries::unregister_executable());
 }
 
 impl Offload {
@@ -123,10 +141,18 @@ impl Offload {
             IS_FORKED_CHILD.store(true, Ordering::Relaxed);
         }
 
-        let platform = (count > 0).then(|| simulation::start(model, cpus)).transpose()?;
-        let devices = platform.as_ref().map(Platform::devices).unwrap_or_default();
+        let devices = match hardware::gpus() {
+            _ if count == 0 => Devices::None,
+            [] => Devices::Simulated(simulation::platform(cpus)?),
+            gpus => Devices::Gpus(Machine::open(gpus, model).map_err(|error| error.to_string())?),
+        };
+        let backends = match &devices {
+            Devices::None => Vec::new(),
+            Devices::Simulated(platform) => platform.devices(),
+            Devices::Gpus(machine) => machine.devices(),
+        };
         let checker = Arc::new(Checker::default());
-        let runtime = Runtime::new(devices, model, vec![checker.clone(), Arc::new(info::Log)])
+        let runtime = Runtime::new(backends, model, vec![checker.clone(), Arc::new(info::Log)])
             .map_err(|error| error.to_string())?;
 
         if policy() == Policy::Disabled {
@@ -140,7 +166,16 @@ impl Offload {
         host_faults::catch();
         // SAFETY: the handler only stores to an atomic, and our library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
-        Ok(Self { runtime, checker, platform, constructs_in_progress: AtomicUsize::new(0) })
+        Ok(Self { runtime, checker, devices, constructs_in_progress: AtomicUsize::new(0) })
+    }
+
+    /// Whether `address`, which the host has failed to reach, is a device's. Safe in a signal handler.
+    pub fn owns(&self, address: usize) -> bool {
+        match &self.devices {
+            Devices::None => false,
+            Devices::Simulated(platform) => platform.owns(address),
+            Devices::Gpus(machine) => machine.owns(address),
+        }
     }
 
     fn attempt<T>(
@@ -152,13 +187,13 @@ impl Offload {
         let result = work(&self.runtime);
         WORKING_FOR.set(outer);
         self.report_damage(site);
-        self.platform.as_deref().inspect(|platform| simulation::report_injections(platform, site));
+        simulation::existing().inspect(|platform| simulation::report_injections(platform, || site));
         result
     }
 
     fn report_damage(&self, site: &'static Site) {
         for damage in self.runtime.take_damage() {
-            let finding = self.checker.damage(&self.runtime, damage, site);
+            let finding = self.checker.damage(&self.runtime, &[], damage, site);
             if session::is_new(site, &finding.message) {
                 session::report(finding);
             }
@@ -224,7 +259,14 @@ impl Offload {
         match self.checker.judge(error, Scene { runtime: &self.runtime, site, region }) {
             Judgement::Bug(finding) => session::stop(finding),
             Judgement::Ended(message, ending) => session::follow(message, ending),
-            Judgement::Refused(message) | Judgement::Failure(message) => session::fail(message),
+            Judgement::Refused(message) | Judgement::Failure(message) => {
+                let help = if let Error::NoImage(device) = *error {
+                    hardware::how_to_build(device)
+                } else {
+                    None
+                };
+                session::fail(help.into_iter().fold(message, Message::help))
+            }
         }
     }
 }

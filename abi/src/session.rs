@@ -13,7 +13,7 @@ use offsim_process::stdio::Stream;
 use offsim_runtime::Site;
 use parking_lot::Mutex;
 
-pub type Settings = session::Settings<offsim_sim::Options>;
+pub type Settings = session::Settings<offsim_sim::Options, offsim_hw::GpuId>;
 
 /// The id of the process that has reported an error, which a forked child does not share.
 static FAILED_PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -61,6 +61,17 @@ pub fn report(finding: Finding) {
     }
     Stream::Out.try_flush();
     write(&Record::Finding(finding));
+}
+
+/// Fails the run because offsim cannot do its job, and lets the program handle the error that it gets.
+pub fn refuse(message: Message) {
+    Stream::Out.try_flush();
+    write(&Record::Failure(message));
+}
+
+/// Ends the process as a driver would, with this reason.
+pub fn abort(why: String) -> ! {
+    follow(Message::new(why), Ending::Signal(libc::SIGABRT))
 }
 
 /// Tells the user something, once for each site.

@@ -1,6 +1,6 @@
 //! Makes the simulated platform that `offsim run` asked for, and tells what it injects.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use offsim_check::session::DEVICE_FILE;
 use offsim_check::{Message, Trace};
@@ -10,19 +10,36 @@ use offsim_sim::{
 };
 use parking_lot::Mutex;
 
-use crate::session;
+use crate::libraries;
+use crate::session::{self, Settings};
 
 static HAVE_HAPPENED: Mutex<Vec<Injection>> = Mutex::new(Vec::new());
+static PLATFORM: OnceLock<Result<Arc<Platform>, String>> = OnceLock::new();
 
-pub fn start(model: MemoryModel, cpus: CpuSet) -> Result<Arc<Platform>, String> {
-    let mut options = session::settings().simulation.clone();
+/// The process's one platform, which OpenMP and the simulated drivers share.
+pub fn platform(cpus: CpuSet) -> Result<Arc<Platform>, String> {
+    PLATFORM.get_or_init(|| start(cpus)).clone()
+}
+
+pub fn existing() -> Option<&'static Platform> {
+    PLATFORM.get()?.as_deref().ok()
+}
+
+fn start(cpus: CpuSet) -> Result<Arc<Platform>, String> {
+    let Settings { simulation, gpus, .. } = session::settings();
+    let mut options = simulation.clone();
     follow_xnack_request(&mut options);
-    if model == MemoryModel::Unified {
+    if libraries::model() == MemoryModel::Unified {
         options = options.unified_shared_memory();
     }
     let library = offsim_process::objects::locate(start as *const () as usize);
     let (library, _) = library.ok_or("cannot find our own library")?;
-    let program = DeviceProgram { executable: library.with_file_name(DEVICE_FILE), library };
+    let numbered = match gpus.is_empty() {
+        true => (0..options.profiles.len()).collect(),
+        false => gpus.iter().map(|gpu| gpu.ordinal).collect(),
+    };
+    let program =
+        DeviceProgram { executable: library.with_file_name(DEVICE_FILE), library, numbered };
     Platform::for_native_kernels(options, program, cpus).map_err(|error| error.to_string())
 }
 
@@ -43,8 +60,9 @@ fn follow_xnack_request(options: &mut Options) {
 }
 
 /// Tells of the first time that each injection happens at a site.
-pub fn report_injections(platform: &Platform, site: &'static Site) {
+pub fn report_injections(platform: &Platform, site: impl Fn() -> &'static Site) {
     for Injected { injection, call, device } in platform.take_injected() {
+        let site = site();
         if session::is_new(site, &injection.to_string()) {
             HAVE_HAPPENED.lock().push(injection);
             let noun = injection.failure.noun();

@@ -41,6 +41,8 @@ pub enum Kind {
     OutOfMemory,
     /// A device fails under work that has no way to report that.
     DeviceFailure,
+    /// A simulated driver is given a launch or packet that breaks its image's or the vendor's rules.
+    InvalidLaunch,
 }
 
 impl Kind {

@@ -41,11 +41,13 @@ pub enum HostFallback {
     Allow,
 }
 
-/// How the library is to run. `S` describes the simulated devices.
+/// How the library is to run. `S` describes the simulated devices, and `G` names a driver's GPU.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings<S> {
+pub struct Settings<S, G> {
     /// What to simulate.
     pub simulation: S,
+    /// The program's OpenMP devices. If there are none, those are the simulated ones.
+    pub gpus: Vec<G>,
     /// For regions without an image.
     pub host_fallback: HostFallback,
     /// The journal's folder.
@@ -55,7 +57,7 @@ pub struct Settings<S> {
 /// The environment variable that holds the [`Settings`].
 pub const SETTINGS_VARIABLE: &str = "OFFSIM_SESSION";
 
-impl<S: Serialize + DeserializeOwned> Settings<S> {
+impl<S: Serialize + DeserializeOwned, G: Serialize + DeserializeOwned> Settings<S, G> {
     /// The variable's value.
     pub fn encode(&self) -> String {
         serde_json::to_string(self).expect("settings are plain data")

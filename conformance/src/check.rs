@@ -15,6 +15,17 @@ pub enum Schedule {
     Random(u64),
 }
 
+impl Schedule {
+    /// The simulator's seed for it.
+    pub fn seed(self) -> u64 {
+        match self {
+            Self::Eager => 0,
+            Self::Late => 1,
+            Self::Random(seed) => seed,
+        }
+    }
+}
+
 /// The first wrong answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Divergence {

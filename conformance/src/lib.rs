@@ -12,6 +12,7 @@ pub mod generate;
 mod invariant;
 mod known;
 mod plan;
+pub mod questions;
 mod recording;
 pub mod report;
 mod shrink;

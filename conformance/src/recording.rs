@@ -18,6 +18,7 @@ const KIND: &str = "recording";
 const CHECK: &str = "check";
 const CLOSE: &str = "close";
 const KNOWN: &str = "known";
+const PRODUCT: &str = "product";
 const UNRUN: &str = "unrun";
 
 /// What a subject answered.
@@ -70,14 +71,19 @@ pub struct Recorder<W> {
 
 impl<W: Write> Recorder<W> {
     /// Starts the file.
-    pub fn new(mut out: W, Identity { name, origin, traits }: &Identity) -> io::Result<Self> {
-        let name = name.replace(|c: char| c.is_control() || c == '#', "_");
+    pub fn new(
+        mut out: W,
+        Identity { name, origin, traits, product }: &Identity,
+    ) -> io::Result<Self> {
+        let plain = |text: &str| text.replace(|c: char| c.is_control() || c == '#', "_");
         writeln!(
             out,
-            "{}\ndevice {name}\norigin {}\ntraits {traits}",
+            "{}\ndevice {}\norigin {}\ntraits {traits}",
             text::heading(KIND),
+            plain(name),
             origin.name()
         )?;
+        product.iter().try_for_each(|product| writeln!(out, "{PRODUCT} {}", plain(product)))?;
         Ok(Self { out, cases: 0 })
     }
 
@@ -202,7 +208,7 @@ impl FromStr for Recording {
         let origin = origin
             .ok_or_else(|| line.error("the origin is `simulated`, `library` or `hardware`"))?;
         let traits = field("traits").and_then(|(line, traits)| line.parse(traits))?;
-        let identity = Identity { name: name.into(), origin, traits };
+        let mut identity = Identity { name: name.into(), origin, traits, product: None };
 
         let (mut cases, mut reader, mut cases_left) = (Vec::new(), None::<CaseReader>, 0);
         while let Some(line) = lines.next() {
@@ -210,6 +216,8 @@ impl FromStr for Recording {
                 cases.extend(
                     reader.replace(CaseReader::new(line, heading, &identity)?).map(|it| it.case),
                 );
+            } else if let Some(product) = after(line, PRODUCT).filter(|_| reader.is_none()) {
+                identity.product = Some(product.into());
             } else if let Some(count) = after(line, UNRUN) {
                 cases_left =
                     count.parse::<u32>().map_err(|_| line.error("expected a number of cases"))?

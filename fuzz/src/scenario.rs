@@ -10,7 +10,7 @@ use arbitrary::Unstructured;
 use offsim_conformance::generate::{Choices, Focus, Scenarios};
 use offsim_conformance::reference::Scenario;
 use offsim_conformance::subject::library::{Launcher, Library};
-use offsim_conformance::subject::{Direct, Simulated};
+use offsim_conformance::subject::{Direct, Hardware, Simulated};
 use offsim_conformance::{Campaign, Known, Spec, Subject, report};
 use offsim_sim::{Availability, PoolKind, Profile};
 
@@ -57,6 +57,7 @@ impl Bench {
         let Ok(spec) = var("OFFSIM_FUZZ_DEVICE") else { return Ok(Self::simulated()) };
         let subject: Box<dyn Subject> = match spec.parse()? {
             Spec::Simulated(profile) => Box::new(Direct::new(Simulated(profile))),
+            Spec::Gpus(ids) => Box::new(Direct::new(Hardware::new(&ids)?)),
             Spec::Library(path) => {
                 let program =
                     var_os("OFFSIM_FUZZ_COMMAND").ok_or("OFFSIM_FUZZ_COMMAND is not set")?.into();

@@ -310,6 +310,8 @@ pub enum FaultCause {
     PointerFromOutOfBounds,
     /// It used a malformed or misaligned address.
     MalformedAddress,
+    /// It used an address that it cannot reach. Hardware does not say which, or how.
+    IllegalAddress,
     /// It ran out of stack.
     StackOverflow,
     /// It failed an assertion that raises no signal.
@@ -318,6 +320,11 @@ pub enum FaultCause {
     Signal(i32),
     /// It called `exit` with this status.
     Exit(i32),
+}
+
+impl FaultCause {
+    /// It ran a trap instruction, which on the host raises `SIGTRAP`.
+    pub const TRAP: Self = Self::Signal(5);
 }
 
 /// Why a back end could not do what was asked.

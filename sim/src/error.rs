@@ -49,6 +49,9 @@ pub enum Error {
     /// A kernel or host function called CUDA, or tried to wait for queued work.
     #[error("a kernel or host function must not call the driver")]
     NotPermitted,
+    /// A launch of GPU code is malformed, or has no twin. Its device does no more work.
+    #[error("{0}")]
+    BadLaunch(String),
     /// A program's own kernel, or the process that runs it, failed.
     #[error(transparent)]
     Native(DeviceError),
@@ -150,7 +153,8 @@ pub struct DriverError<Code> {
 }
 
 impl<Code> DriverError<Code> {
-    pub(crate) fn refusal(code: Code, rule: &'static str) -> Self {
+    /// For a call that breaks a rule.
+    pub fn refusal(code: Code, rule: &'static str) -> Self {
         Self { code, cause: Error::InvalidArgument(rule) }
     }
 }
@@ -166,11 +170,21 @@ macro_rules! error_codes {
             $(#[doc = concat!("`", $prefix, stringify!($c), "`")] $code = $number,)*
         }
 
+        impl $name {
+            /// All that the model gives.
+            pub const ALL: &[Self] = &[$(Self::$code,)*];
+
+            /// As C has it, with a NUL after it.
+            pub fn c_name(self) -> &'static str {
+                match self {
+                    $(Self::$code => concat!($prefix, stringify!($c), "\0"),)*
+                }
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self {
-                    $(Self::$code => concat!($prefix, stringify!($c)),)*
-                })
+                f.write_str(self.c_name().trim_end_matches('\0'))
             }
         }
     };
@@ -192,7 +206,7 @@ impl From<Error> for DeviceError {
             Error::CopyFailed => Self::CopyFailed,
             Error::Lost => Self::Lost,
             Error::Deadlock(_) | Error::NotPermitted => Self::Deadlock(error.to_string()),
-            Error::Setup(why) => Self::Backend(why),
+            Error::Setup(why) | Error::BadLaunch(why) => Self::Backend(why),
             Error::Native(error) => error,
         }
     }

@@ -31,6 +31,7 @@ mod profile;
 mod protocol;
 mod schedule;
 mod transfer;
+mod twin;
 mod work;
 
 pub use agent::Agent;
@@ -48,6 +49,7 @@ pub use platform::{Hold, Platform};
 pub use probe::PROBE_IMAGE;
 pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};
 pub use schedule::{CALLS_PER_DRAIN, Operation, OperationKind, POLLS_PER_STEP};
+pub use twin::{Dispatch, Twin};
 
 /// Whether a simulated device can run `image`.
 pub fn can_run(image: &[u8]) -> bool {

@@ -4,7 +4,7 @@ use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::{Access, DeviceError, Image, Kernel};
 
 use crate::agent::Agents;
-use crate::memory::Request;
+use crate::memory::{Address, Request};
 use crate::{Actor, Error, Platform, Result};
 
 /// The one image that a platform for closures loads. It has no globals, and one kernel:
@@ -17,10 +17,10 @@ const KERNEL_NAME: &str = "offsim_probe";
 
 /// One launch of it.
 pub(crate) struct Probe {
-    from: DeviceAddr,
-    to: DeviceAddr,
-    len: usize,
-    add: u8,
+    pub from: Address,
+    pub to: Address,
+    pub len: usize,
+    pub add: u8,
 }
 
 pub(crate) fn find_kernel(image: Image, name: &str) -> std::result::Result<Kernel, DeviceError> {
@@ -31,24 +31,26 @@ pub(crate) fn find_kernel(image: Image, name: &str) -> std::result::Result<Kerne
 impl Probe {
     pub fn new(kernel: Kernel, args: &[usize]) -> Result<Self> {
         match (kernel, args) {
-            (KERNEL, &[from, to, len, add]) => {
-                Ok(Self { from: DeviceAddr(from), to: DeviceAddr(to), len, add: add as u8 })
-            }
+            (KERNEL, &[from, to, len, add]) => Ok(Self {
+                from: DeviceAddr(from).into(),
+                to: DeviceAddr(to).into(),
+                len,
+                add: add as u8,
+            }),
             _ => Err(Error::InvalidArgument("the only kernel is the probe, with four arguments")),
         }
     }
 }
 
 impl Platform {
-    /// Runs it in one turn, through the device's cache and with both fences.
+    /// Runs it in one turn, through any cache of the device and with both fences.
     pub(crate) fn run_probe(
         &self,
         device: usize,
         Probe { from, to, len, add }: Probe,
     ) -> Result<()> {
         let (actor, agents) = (Actor::Kernel(device), Agents::gpu(device));
-        let request =
-            |access, start: DeviceAddr| Request { actor, access, start: start.into(), len, agents };
+        let request = |access, start| Request { actor, access, start, len, agents };
         if len == 0 {
             return Ok(());
         }

@@ -12,7 +12,7 @@ use crate::native::Launch;
 use crate::probe::Probe;
 use crate::schedule::{Performer, Step, as_closure};
 use crate::transfer::{Copy, Fill};
-use crate::{Error, Operation, OperationKind, Platform, Result};
+use crate::{Dispatch, Error, Operation, OperationKind, Platform, Result};
 
 pub enum Work {
     Copy(Copy),
@@ -31,6 +31,7 @@ pub enum Work {
     },
     Native(Launch),
     Probe(Probe),
+    Twin(Dispatch),
     /// Not called once its device has stopped.
     HostFunction(Box<dyn FnOnce() + Send>),
     /// Called in any case, with the error that has stopped its device.
@@ -63,9 +64,11 @@ impl Job {
         match self.work {
             Work::Copy(_) | Work::FailedCopy => OperationKind::Copy,
             Work::Fill(_) => OperationKind::Fill,
-            Work::Closure { .. } | Work::Started { .. } | Work::Native(_) | Work::Probe(_) => {
-                OperationKind::Kernel
-            }
+            Work::Closure { .. }
+            | Work::Started { .. }
+            | Work::Native(_)
+            | Work::Probe(_)
+            | Work::Twin(_) => OperationKind::Kernel,
             Work::HostFunction(_) | Work::Callback(_) => OperationKind::HostFunction,
             Work::Allocation(_) => OperationKind::Allocation,
             Work::Free(_) => OperationKind::Free,
@@ -96,6 +99,7 @@ impl Platform {
             Work::Fill(fill) => self.fill_now(device, &fill).map_err(Error::into_fault),
             Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
             Work::Probe(probe) => self.run_probe(device, probe),
+            Work::Twin(dispatch) => dispatch().and_then(|twin| self.run_twin(device, twin)),
             Work::HostFunction(function) => call_closure(function),
             Work::Allocation(start) => self.memory.space.set_usable(start, true),
             Work::Closure { body, acquire, release } => {

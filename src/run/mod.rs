@@ -2,6 +2,7 @@
 
 mod host_only;
 mod input;
+mod machine;
 mod options;
 mod session;
 mod supervisor;
@@ -12,7 +13,6 @@ use anyhow::{Context, Result};
 use offsim_check::report::{Report, SeedOutcome};
 use offsim_check::session::{FAILURE_STATUS, FINDING_STATUS};
 use offsim_check::{Message, Severity};
-use offsim_sim::Profile;
 
 pub use self::options::Options;
 use self::session::Session;
@@ -20,9 +20,8 @@ use crate::report_file::ReportFile;
 
 /// Gives the exit status.
 pub fn run(options: &Options) -> Result<u8> {
-    let (simulation, seeds) = (options.simulation()?, options.seed_range()?);
-    let report =
-        Report::new(simulation.profiles.iter().map(Profile::device_name).collect(), options.seed);
+    let (machine, seeds) = (options.machine()?, options.seed_range()?);
+    let report = Report::new(machine.device_names(), options.seed);
     let failures = vec![Message::new("the run did not finish")];
     let unfinished = json(&Report { failures, ..report.clone() })?;
     let report_file =
@@ -33,7 +32,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let folder =
         folder.with_context(|| format!("cannot create a folder in {}", temporary.display()))?;
 
-    let mut report = Session::run(options, &simulation, seeds, folder.path(), report);
+    let mut report = Session::run(options, machine, seeds, folder.path(), report);
     let failed = failure_to_repeat(&report.seeds);
     report.seed = failed.map_or(report.seed, |outcome| outcome.seed);
     if options.seeds.is_some() && report.failures.is_empty() {

@@ -5,16 +5,15 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use offsim_check::session::HostFallback;
-use offsim_sim::{Injection, Platform};
+use offsim_hw::Driver;
+use offsim_sim::Injection;
 
+use super::machine::Machine;
 use crate::device_spec::DeviceSpec;
 
-const DEFAULT_DEVICE: &str = "sim:cuda";
-const DEFAULT_COUNT: usize = 2;
-
-/// Runs a program on simulated devices
+/// Runs a program on simulated devices, or on GPUs
 ///
 /// Exits 66 if there is an error finding, 2 if the program could not be checked, and otherwise
 /// with the program's own status.
@@ -22,13 +21,18 @@ const DEFAULT_COUNT: usize = 2;
 #[command(after_help = "Examples:\n  offsim run -- ./app input.dat\n  \
      offsim run --report findings.json saxpy.c\n  \
      offsim run --device sim:hsa --seeds 16 -- ./app\n  \
-     offsim run --inject out-of-memory=3 -- ./app")]
+     offsim run --inject out-of-memory=3 -- ./app\n  \
+     offsim run --device cuda:0 -- ./app\n  \
+     offsim run --driver cuda -- python3 client.py")]
 pub struct Options {
     /// The kind of device, as `offsim devices` lists them, or sim:FILE.toml; repeat it for
-    /// several kinds
-    #[arg(long = "device", value_name = "SPEC", default_value = DEFAULT_DEVICE)]
+    /// several kinds or GPUs [default: sim:cuda, or the kind of --driver]
+    #[arg(long = "device", value_name = "SPEC")]
     devices: Vec<DeviceSpec>,
-    /// How many devices of each kind [default: 2 of one kind, or 1 each of several]
+    /// Offers the simulated devices as the GPUs of libcuda (cuda) or libhsa-runtime64 (hsa)
+    #[arg(long, value_name = "NAME")]
+    pub driver: Option<Driver>,
+    /// How many simulated devices of each kind [default: 2 of one kind, or 1 each of several]
     #[arg(long, value_name = "N")]
     count: Option<usize>,
     /// Decides when nowait work lands (0: as soon as it can, 1: as late as it can, others: at
@@ -61,20 +65,8 @@ impl Options {
         if self.allow_host_fallback { HostFallback::Allow } else { HostFallback::Refuse }
     }
 
-    /// What to simulate, but for the seed.
-    pub fn simulation(&self) -> Result<offsim_sim::Options> {
-        let count = self.count.unwrap_or(if self.devices.len() == 1 { DEFAULT_COUNT } else { 1 });
-        let (total, most) = (count.saturating_mul(self.devices.len()), Platform::MAX_DEVICES);
-        ensure!(
-            (1..=most).contains(&total),
-            "a run has 1 to {most} devices, but --count and --device ask for {total}"
-        );
-        let each = self.devices.iter().map(|DeviceSpec::Simulated(profile)| profile);
-        let mut simulation =
-            offsim_sim::Options::new(each.flat_map(|it| std::iter::repeat_n(it.clone(), count)));
-        simulation.injections.clone_from(&self.injections);
-        simulation.validate()?;
-        Ok(simulation)
+    pub fn machine(&self) -> Result<Machine> {
+        Machine::new(&self.devices, self.count, self.driver, &self.injections)
     }
 
     pub fn seed_range(&self) -> Result<RangeInclusive<u64>> {
@@ -87,9 +79,8 @@ impl Options {
         let mut words: Vec<OsString> =
             vec![std::env::args_os().next().unwrap_or("offsim".into()), "run".into()];
         let mut add = |option: &str, value: OsString| words.extend([option.into(), value]);
-        if !self.devices.iter().map(DeviceSpec::to_string).eq([DEFAULT_DEVICE]) {
-            self.devices.iter().for_each(|spec| add("--device", spec.to_string().into()));
-        }
+        self.driver.iter().for_each(|driver| add("--driver", driver.to_string().into()));
+        self.devices.iter().for_each(|spec| add("--device", spec.to_string().into()));
         self.count.iter().for_each(|count| add("--count", count.to_string().into()));
         self.injections.iter().for_each(|it| add("--inject", it.to_string().into()));
         self.compile_flags.iter().for_each(|flag| add("--compile-flag", flag.clone()));

@@ -14,9 +14,11 @@ use offsim_check::session::{
     Settings, how_to_build,
 };
 use offsim_check::{Message, Severity};
+use offsim_hw::Driver;
 use offsim_sim::Schedule;
 
 use super::input::Input;
+use super::machine::Machine;
 use super::supervisor::Supervisor;
 use super::{Options, host_only, tell};
 use crate::compiler::{self, Language};
@@ -42,7 +44,7 @@ impl<'a> Session<'a> {
     /// Fills `report`. It stops at the first seed under which the program cannot be checked.
     pub fn run(
         options: &'a Options,
-        simulation: &offsim_sim::Options,
+        machine: Machine,
         seeds: RangeInclusive<u64>,
         folder: &'a Path,
         report: Report,
@@ -55,25 +57,26 @@ impl<'a> Session<'a> {
             attached: HashSet::new(),
             this_run: Tally::default(),
         };
-        if let Err(error) = session.try_seeds(simulation, seeds) {
+        if let Err(error) = session.try_seeds(machine, seeds) {
             session.add(Record::Failure(Message::new(format!("{error:#}"))));
         }
         session.reporter.report
     }
 
-    fn try_seeds(
-        &mut self,
-        simulation: &offsim_sim::Options,
-        seeds: RangeInclusive<u64>,
-    ) -> Result<()> {
-        let (program, preload) = (self.program()?, preload_list()?);
+    fn try_seeds(&mut self, mut machine: Machine, seeds: RangeInclusive<u64>) -> Result<()> {
+        let (program, preload) = (self.program()?, preload_list(machine.driver)?);
         let (mut journal, mut supervisor) =
             (JournalReader::create(self.folder)?, Supervisor::new()?);
+        self.reporter.report.devices = machine.resolve()?;
         let is_one_of_several = seeds.start() != seeds.end();
         let mut input = if is_one_of_several { Input::repeatable() } else { Input::Inherited };
         for seed in seeds {
             let settings = Settings {
-                simulation: simulation.clone().seed(seed),
+                simulation: machine
+                    .simulation
+                    .clone()
+                    .seed(seed.wrapping_add(machine.simulation.seed)),
+                gpus: machine.gpus.clone(),
                 host_fallback: self.options.host_fallback(),
                 folder: self.folder.into(),
             };
@@ -126,7 +129,10 @@ impl<'a> Session<'a> {
             && self.reporter.report.failures.is_empty()
         {
             let text = "the program never reached offsim's runtime, so nothing was checked";
-            self.add(Record::Failure(Message::new(text).help(how_to_build())));
+            let help = self.options.driver.map_or_else(how_to_build, |driver| {
+                format!("it did not initialize the {driver} driver, or loaded one by its full path")
+            });
+            self.add(Record::Failure(Message::new(text).help(help)));
         }
         match std::mem::take(&mut self.this_run).errors {
             1.. => FINDING_STATUS,
@@ -165,7 +171,7 @@ impl<'a> Session<'a> {
 }
 
 /// The user's own, then ours.
-fn preload_list() -> Result<OsString> {
-    let lists = std::env::var_os("LD_PRELOAD").into_iter().chain([embedded::preload_list()?]);
+fn preload_list(driver: Option<Driver>) -> Result<OsString> {
+    let lists = std::env::var_os("LD_PRELOAD").into_iter().chain([embedded::preload_list(driver)?]);
     Ok(lists.collect::<Vec<_>>().join(":".as_ref()))
 }

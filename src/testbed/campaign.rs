@@ -10,6 +10,7 @@ use offsim_conformance::subject::Origin;
 use offsim_conformance::{
     Campaign, Entrant, Error, Outcome, Recorder, Shard, Spec, Tested, report,
 };
+use offsim_hw::{Driver, GpuId, Unavailable};
 
 use super::subjects::SubjectOptions;
 use super::{VIOLATION_STATUS, files, print};
@@ -22,10 +23,10 @@ use crate::report_file::{ReportFile, draft_beside};
 #[command(after_help = "Examples:\n  offsim conform\n  \
      offsim conform --device sim:hsa --cases 100000 --shard 2/8 --report conform.xml\n  \
      offsim conform --device lib:/usr/lib/llvm-22/lib/libomptarget.so\n  \
-     offsim conform --device sim:cuda --cases 100 --record cuda.recording")]
+     offsim conform --device cuda:0 --cases 100 --record cuda.recording")]
 pub struct ConformOptions {
-    /// sim:NAME, sim:FILE.toml, lib:PATH (another libomptarget) or rec:FILE (a recording); it can be
-    /// repeated [default: every built-in profile]
+    /// sim:NAME, sim:FILE.toml, cuda:N, hsa:N, lib:PATH (another libomptarget) or rec:FILE (a recording); it can be
+    /// repeated [default: every built-in profile, and every GPU that is present]
     #[arg(long = "device", value_name = "SPEC")]
     devices: Vec<Spec>,
     /// Writes one device's scenarios and answers, for rec:FILE to read on any machine
@@ -44,7 +45,7 @@ pub struct ConformOptions {
      offsim diff sim:cuda lib:/usr/lib/llvm-22/lib/libomptarget.so --known conformance/known/llvm-22.toml\n  \
      offsim diff sim:cuda rec:gpu.recording")]
 pub struct DiffOptions {
-    /// sim:NAME, sim:FILE.toml, lib:PATH (another libomptarget) or rec:FILE (a recording)
+    /// sim:NAME, sim:FILE.toml, cuda:N, hsa:N, lib:PATH (another libomptarget) or rec:FILE (a recording)
     #[arg(value_name = "SPEC")]
     first: Spec,
     /// Likewise
@@ -81,12 +82,13 @@ struct Options {
 /// Gives the exit status.
 pub fn conform(options: &ConformOptions) -> Result<u8> {
     let specs = match options.devices.is_empty() {
-        true => Spec::built_in().map(Spec::Simulated).collect(),
+        true => Spec::built_in().map(Spec::Simulated).chain(gpus_present()).collect(),
         false => options.devices.clone(),
     };
     options.common.require_distinct_files(&specs, options.record.as_deref())?;
     options.common.with_report("offsim conform", |campaign| {
-        let is_recordable = matches!(specs[..], [Spec::Simulated(_) | Spec::Library(_)]);
+        let is_recordable =
+            matches!(specs[..], [Spec::Simulated(_) | Spec::Gpus(_) | Spec::Library(_)]);
         ensure!(
             options.record.is_none() || is_recordable,
             "--record takes exactly one --device, which is not a recording"
@@ -97,6 +99,16 @@ pub fn conform(options: &ConformOptions) -> Result<u8> {
             .into_iter()
             .map(|entrant| run(campaign, &mut [entrant], options.record.as_deref()))
             .collect()
+    })
+}
+
+/// Each by itself. A driver that is broken stands for its first GPU, whose error then says why.
+fn gpus_present() -> impl Iterator<Item = Spec> {
+    Driver::ALL.into_iter().flat_map(|driver| {
+        let count = driver
+            .gpus()
+            .map_or_else(|why| matches!(why, Unavailable::Broken(_)).into(), |gpus| gpus.len());
+        (0..count).map(move |ordinal| Spec::Gpus(vec![GpuId { driver, ordinal }]))
     })
 }
 
@@ -164,7 +176,7 @@ impl Options {
     /// Refuses to write over what the run reads, or writes otherwise.
     fn require_distinct_files(&self, specs: &[Spec], record: Option<&Path>) -> Result<()> {
         let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let inputs = specs.iter().map(Spec::path).chain(self.subject.known_path());
+        let inputs = specs.iter().filter_map(Spec::path).chain(self.subject.known_path());
         let mut taken: Vec<_> = inputs.filter(|path| path.is_file()).filter_map(resolve).collect();
         for output in [record, self.report.as_deref()].into_iter().flatten() {
             ensure!(

@@ -11,9 +11,9 @@ pub use self::campaign::{ConformOptions, DiffOptions, conform, diff};
 pub use self::subjects::{ServeOptions, serve};
 
 /// The exit status for a broken invariant.
-const VIOLATION_STATUS: u8 = 1;
+pub const VIOLATION_STATUS: u8 = 1;
 
-fn print(text: &str) {
+pub fn print(text: &str) {
     // With stdout gone, the exit status and the report still tell.
     let _ = std::io::stdout().write_all(text.as_bytes());
 }

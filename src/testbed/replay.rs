@@ -20,7 +20,7 @@ pub struct Options {
     /// A scenario, as `conform` and `diff` save them
     #[arg(value_name = "FILE")]
     scenario: PathBuf,
-    /// sim:NAME, sim:FILE.toml or lib:PATH
+    /// sim:NAME, sim:FILE.toml, cuda:N, hsa:N or lib:PATH
     #[arg(long, value_name = "SPEC", default_value = "sim:cuda")]
     device: Spec,
     /// Shows each operation's situations, and the queries that check it, too

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use offsim_conformance::subject::library::{self, Launcher, Library};
-use offsim_conformance::subject::{Direct, Simulated};
+use offsim_conformance::subject::{Direct, Hardware, Simulated};
 use offsim_conformance::{Entrant, Known, Spec};
 
 use super::files;
@@ -30,6 +30,7 @@ impl SubjectOptions {
             Spec::Simulated(profile) => {
                 Entrant::Live(Box::new(Direct::new(Simulated(profile.clone()))))
             }
+            Spec::Gpus(ids) => Entrant::Live(Box::new(Direct::new(Hardware::new(ids)?))),
             Spec::Recording(path) => {
                 Entrant::Recorded(files::read(path, files::LARGE, str::parse)?)
             }

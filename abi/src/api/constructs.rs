@@ -14,7 +14,7 @@ use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site};
 use crate::call::{Call, export};
 use crate::libomp::Ident;
 use crate::offload::{self, Offload};
-use crate::{bad_items, info, libraries, numbering, session, sites};
+use crate::{bad_items, hardware, info, libraries, numbering, session, sites};
 
 export! {
     __tgt_target_kernel => target;
@@ -27,6 +27,8 @@ export! {
 const RAN_ON_DEVICE: c_int = 0;
 /// Makes the program run its host copy of the region.
 const RUN_ON_HOST: c_int = -1;
+/// The number of teams of a region that has no `teams` construct.
+const NO_TEAMS: i32 = -1;
 const KERNEL_ARGS_VERSION: u32 = 3;
 const NOWAIT: u64 = 1;
 const CUDA_STYLE_LAUNCH: u64 = 2;
@@ -98,13 +100,14 @@ unsafe extern "C" fn target(
     let &KernelArgs { count, bases, begins, sizes, types, names, mappers, .. } = args;
     let positive = |value: i32| u32::try_from(value).ok().filter(|&value| value > 0);
     let grid = Grid {
-        teams: positive(args.teams[0]),
+        teams: if args.teams[0] == NO_TEAMS { Some(1) } else { positive(args.teams[0]) },
         thread_limit: positive(args.threads[0]),
         trip_count: Some(args.trip_count).filter(|&count| count > 0),
     };
     // SAFETY: the arrays are the compiler's.
     let region = unsafe { Arrays { count, bases, begins, sizes, types, names, mappers }.region() };
-    let region = Region { kernel, grid, ..decoded(region, site) };
+    let region =
+        Region { kernel, grid: hardware::with_host_defaults(grid), ..decoded(region, site) };
 
     let is_deferred = args.flags & NOWAIT != 0;
     let outcome = offload.construct(site, Some(&region), |runtime| {

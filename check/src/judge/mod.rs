@@ -139,10 +139,11 @@ impl Checker {
         }
     }
 
-    /// Judges the host's own fault on a device's address.
+    /// Judges the host's own fault on a device's address. `others` are blocks that the runtime does not list.
     pub fn host_fault(
         &self,
         runtime: &Runtime,
+        others: &[Block],
         access: Access,
         address: usize,
         place: Trace,
@@ -157,12 +158,18 @@ impl Checker {
             region: None,
             place,
         };
-        access::judge(&self.atlas(runtime, &[]), attempt)
+        access::judge(&self.atlas(runtime, others), attempt)
     }
 
     /// Judges a stray write that came to light at `site`.
-    pub fn damage(&self, runtime: &Runtime, damage: Damage, site: &'static Site) -> Finding {
-        access::judge_damage(&self.atlas(runtime, &[]), damage, site)
+    pub fn damage(
+        &self,
+        runtime: &Runtime,
+        others: &[Block],
+        damage: Damage,
+        site: &'static Site,
+    ) -> Finding {
+        access::judge_damage(&self.atlas(runtime, others), damage, site)
     }
 
     /// What the program still has allocated or mapped.
@@ -206,6 +213,12 @@ fn kernel_fault(atlas: &Atlas<'_>, device: DeviceId, fault: &Fault, scene: Scene
         FaultCause::MalformedAddress => {
             plain(Kind::InvalidAccess, "uses a malformed or misaligned address")
         }
+        FaultCause::IllegalAddress => plain(
+            Kind::InvalidAccess,
+            "uses an address that it cannot reach",
+        )
+        .detail("the driver does not say which address, or where in the kernel")
+        .help("build it with an x86-64 image too, and run it on a simulated device, which does"),
         FaultCause::StackOverflow => plain(Kind::StackOverflow, "overflows its stack")
             .help("bound the recursion, and keep large arrays in mapped memory"),
         FaultCause::Exit(status) => {

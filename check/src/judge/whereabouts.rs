@@ -70,7 +70,7 @@ impl Whereabouts {
 /// All the memory that is known.
 pub struct Atlas<'a> {
     pub runtime: &'a Runtime,
-    /// Those of the kernel that faulted.
+    /// Those that the runtime does not list, such as the private copies of the kernel that faulted.
     pub privates: &'a [Block],
     pub graveyard: &'a Mutex<Graveyard>,
 }

@@ -68,6 +68,7 @@ pub fn summary(tested: &Tested) -> String {
         tally.failed(),
         Situation::ALL.len(),
     );
+    text.extend(tested.identity.product.iter().map(|product| format!("  on {product}\n")));
     let mut reasons = BTreeMap::<String, u64>::new();
     for (omission, count) in &tally.omitted {
         let reason = match omission {

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod direct;
+mod hardware;
 pub mod library;
 mod simulated;
 mod spy;
@@ -10,6 +11,7 @@ use offsim_reference::{Answer, Op, Setup, Traits};
 
 pub use self::addresses::{Addresses, Attempt};
 pub use self::direct::{Backend, Direct, Machine, Session};
+pub use self::hardware::Hardware;
 pub use self::simulated::Simulated;
 use crate::{Result, Schedule};
 
@@ -46,6 +48,8 @@ pub struct Identity {
     pub origin: Origin,
     /// What it has.
     pub traits: Traits,
+    /// What a driver says that its GPU is, with its own version.
+    pub product: Option<String>,
 }
 
 /// Something that performs operations.

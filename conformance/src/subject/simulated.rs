@@ -27,7 +27,12 @@ impl Backend for Simulated {
             Availability::Always => PeerAccess::Always,
         };
         let traits = Traits { devices: offsim_reference::Device::LIMIT, features, peers };
-        Identity { name: format!("sim:{}", profile.name), origin: Origin::Simulated, traits }
+        Identity {
+            name: format!("sim:{}", profile.name),
+            origin: Origin::Simulated,
+            traits,
+            product: None,
+        }
     }
 
     fn open(&self, devices: usize, memory: Memory) -> Result<Box<dyn Machine>> {
@@ -57,11 +62,7 @@ impl Machine for Arc<Platform> {
     }
 
     fn set_schedule(&self, schedule: Schedule) {
-        self.restart_schedule(match schedule {
-            Schedule::Eager => 0,
-            Schedule::Late => 1,
-            Schedule::Random(seed) => seed,
-        });
+        self.restart_schedule(schedule.seed());
     }
 
     fn allocate_pageable(&self, size: usize) -> Option<usize> {

@@ -130,8 +130,19 @@ impl Cuda {
         let registered = || {
             memory.lock_at(address, this).map(|lock| (MemoryType::Host, lock.alias, lock.agents))
         };
+        let in_image = || {
+            let mut gpus = self.platform.gpus_of(Vendor::Cuda).gpus();
+            gpus.find_map(|gpu| {
+                Some((
+                    MemoryType::Device(gpu),
+                    self.platform.image_memory_at(gpu, address)?,
+                    Agents::gpu(gpu),
+                ))
+            })
+        };
         let unknown = Error::InvalidArgument("the driver does not know the address");
-        let (memory_type, range, agents) = allocated.or_else(registered).ok_or(unknown)?;
+        let (memory_type, range, agents) =
+            allocated.or_else(registered).or_else(in_image).ok_or(unknown)?;
         Ok(PointerAttributes {
             memory_type,
             range,

@@ -19,6 +19,8 @@ mod transfer;
 
 use std::sync::Arc;
 
+use offsim_runtime::device::{DeviceError, FaultCause};
+
 pub use self::memory::{MemoryType, PointerAttributes};
 pub(crate) use self::stream::Context;
 pub use self::stream::{Event, Stream, StreamFlags};
@@ -32,14 +34,22 @@ error_codes! {
     Code, "CUDA_ERROR_" {
         InvalidValue = 1 INVALID_VALUE,
         OutOfMemory = 2 OUT_OF_MEMORY,
+        NotInitialized = 3 NOT_INITIALIZED,
+        NoDevice = 100 NO_DEVICE,
         InvalidDevice = 101 INVALID_DEVICE,
+        InvalidImage = 200 INVALID_IMAGE,
         InvalidContext = 201 INVALID_CONTEXT,
+        NoBinaryForGpu = 209 NO_BINARY_FOR_GPU,
+        UnsupportedLimit = 215 UNSUPPORTED_LIMIT,
         PeerAccessUnsupported = 217 PEER_ACCESS_UNSUPPORTED,
+        FileNotFound = 301 FILE_NOT_FOUND,
         InvalidHandle = 400 INVALID_HANDLE,
+        NotFound = 500 NOT_FOUND,
         NotReady = 600 NOT_READY,
         IllegalAddress = 700 ILLEGAL_ADDRESS,
         PeerAccessAlreadyEnabled = 704 PEER_ACCESS_ALREADY_ENABLED,
         PeerAccessNotEnabled = 705 PEER_ACCESS_NOT_ENABLED,
+        ContextIsDestroyed = 709 CONTEXT_IS_DESTROYED,
         Assert = 710 ASSERT,
         HostMemoryAlreadyRegistered = 712 HOST_MEMORY_ALREADY_REGISTERED,
         HostMemoryNotRegistered = 713 HOST_MEMORY_NOT_REGISTERED,
@@ -67,7 +77,15 @@ impl From<Error> for CudaError {
             }
             Error::Fault(_) => Code::IllegalAddress,
             Error::Panic(_) => Code::Assert,
-            Error::Lost => Code::LaunchFailed,
+            Error::Native(DeviceError::Fault(fault) | DeviceError::FaultElsewhere(fault)) => {
+                match fault.cause {
+                    FaultCause::Assertion | FaultCause::Signal(_) | FaultCause::Exit(_) => {
+                        Code::Assert
+                    }
+                    _ => Code::IllegalAddress,
+                }
+            }
+            Error::Lost | Error::BadLaunch(_) => Code::LaunchFailed,
             Error::NotPermitted => Code::NotPermitted,
             Error::CopyFailed | Error::Deadlock(_) | Error::Setup(_) | Error::Native(_) => {
                 Code::Unknown

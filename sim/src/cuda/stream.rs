@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{Code, Cuda, CudaError, Result};
-use crate::Kernel;
 use crate::inject::Call;
 use crate::schedule::{Condition, Conditions, OpId, ThreadId, this_thread};
 use crate::work::Work;
+use crate::{Dispatch, Kernel};
 
 /// A `CUstream`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -206,6 +206,16 @@ impl Cuda {
         self.platform.require_closures()?;
         self.platform.admit(self.device, Call::FillOrLaunch)?;
         self.queue(stream, Work::fenced(Box::new(kernel))).map(drop)
+    }
+
+    /// `cuLaunchKernel`, of GPU code.
+    ///
+    /// # Safety
+    /// The twin's arguments suit it.
+    pub unsafe fn launch_twin(&self, stream: Stream, dispatch: Dispatch) -> Result<()> {
+        self.require_stream(stream)?;
+        self.platform.admit(self.device, Call::FillOrLaunch)?;
+        self.queue(stream, Work::Twin(dispatch)).map(drop)
     }
 
     /// `cuLaunchHostFunc`. It holds back later work, must not call CUDA, and is never called after

@@ -87,7 +87,7 @@ struct Plan {
 /// Starts `executable` on the control block at `control_offset` in `memory`, and waits until it
 /// is ready or dead.
 pub fn spawn(
-    DeviceProgram { executable, library }: &DeviceProgram,
+    DeviceProgram { executable, library, .. }: &DeviceProgram,
     memory: BorrowedFd<'_>,
     control_offset: usize,
 ) -> io::Result<Lifeline> {

@@ -190,6 +190,12 @@ impl Hsa {
         {
             return Ok(Some(info(PointerType::Allocated(pool), found.span, found.agents)));
         }
+        for gpu in self.gpus.gpus() {
+            if let Some(range) = self.platform.image_memory_at(gpu, address) {
+                let pool = Pool { owner: Agent::Gpu(gpu), kind: PoolKind::DeviceCoarse };
+                return Ok(Some(info(PointerType::Allocated(pool), range, Agents::gpu(gpu))));
+            }
+        }
         let locks = space.locks.read();
         let lock = locks.iter().find(|lock| {
             lock.vendor == Vendor::Hsa

@@ -18,6 +18,8 @@ mod transfer;
 
 use std::sync::Arc;
 
+use offsim_runtime::device::{DeviceError, FaultCause};
+
 pub use self::memory::{PointerInfo, PointerType, Pool, PoolAccess, PoolInfo};
 pub use self::queue::{Header, MIN_QUEUE_SIZE, Queue, Scope};
 pub use self::signal::Until;
@@ -36,8 +38,19 @@ error_codes! {
         InvalidAllocation = 0x1003 _INVALID_ALLOCATION,
         InvalidAgent = 0x1004 _INVALID_AGENT,
         InvalidSignal = 0x1006 _INVALID_SIGNAL,
+        InvalidQueue = 0x1007 _INVALID_QUEUE,
         OutOfResources = 0x1008 _OUT_OF_RESOURCES,
+        InvalidPacketFormat = 0x1009 _INVALID_PACKET_FORMAT,
+        NotInitialized = 0x100b _NOT_INITIALIZED,
+        IncompatibleArguments = 0x100d _INCOMPATIBLE_ARGUMENTS,
+        InvalidIsa = 0x100f _INVALID_ISA,
+        InvalidCodeObject = 0x1010 _INVALID_CODE_OBJECT,
+        InvalidExecutable = 0x1011 _INVALID_EXECUTABLE,
+        FrozenExecutable = 0x1012 _FROZEN_EXECUTABLE,
+        InvalidSymbolName = 0x1013 _INVALID_SYMBOL_NAME,
         Exception = 0x1016 _EXCEPTION,
+        InvalidExecutableSymbol = 0x1019 _INVALID_EXECUTABLE_SYMBOL,
+        InvalidCodeObjectReader = 0x1021 _INVALID_CODE_OBJECT_READER,
         Fatal = 0x1026 _FATAL,
     }
 }
@@ -49,12 +62,21 @@ pub type Result<T> = std::result::Result<T, HsaError>;
 
 impl From<Error> for HsaError {
     fn from(cause: Error) -> Self {
-        let code = match cause {
+        let code = match &cause {
             Error::OutOfMemory | Error::CopyFailed => Code::OutOfResources,
             Error::InvalidArgument(_) | Error::Unsupported(_) => Code::InvalidArgument,
             Error::BadAccess(_) => Code::InvalidAllocation,
             Error::Fault(_) => Code::MemoryFault,
             Error::Panic(_) => Code::Exception,
+            Error::Native(DeviceError::Fault(fault) | DeviceError::FaultElsewhere(fault)) => {
+                match fault.cause {
+                    FaultCause::Assertion | FaultCause::Signal(_) | FaultCause::Exit(_) => {
+                        Code::Exception
+                    }
+                    _ => Code::MemoryFault,
+                }
+            }
+            Error::BadLaunch(_) => Code::InvalidPacketFormat,
             Error::Lost
             | Error::Deadlock(_)
             | Error::NotPermitted

@@ -6,7 +6,7 @@ use super::{Code, Hsa, HsaError, Result, Signal};
 use crate::inject::Call;
 use crate::schedule::{Condition, Conditions, OpId};
 use crate::work::Work;
-use crate::{Agent, Error, Kernel};
+use crate::{Agent, Dispatch, Error, Kernel};
 
 /// A queue has at least this many slots.
 pub const MIN_QUEUE_SIZE: u32 = 64;
@@ -88,20 +88,55 @@ impl Queue {
     /// A kernel dispatch packet, of a closure. It decrements `completion` after its release.
     pub fn dispatch(
         &self,
-        Header { barrier, acquire, release }: Header,
+        header: Header,
         completion: Option<&Signal>,
         kernel: impl FnOnce(&mut Kernel) + Send + 'static,
     ) -> Result<()> {
+        self.hsa.platform.require_closures()?;
+        let work =
+            |acquire| Work::Closure { body: Box::new(kernel), acquire, release: header.release };
+        self.add_kernel(header, completion, work).map(|()| self.hsa.platform.pass())
+    }
+
+    /// A kernel dispatch packet, of GPU code. Nothing runs before [`Platform::pass`](crate::Platform::pass)
+    /// or a wait.
+    ///
+    /// # Safety
+    /// The twin's arguments suit it.
+    pub unsafe fn dispatch_twin(
+        &self,
+        header: Header,
+        completion: Option<&Signal>,
+        dispatch: Dispatch,
+    ) -> Result<()> {
+        self.add_kernel(header, completion, |_| Work::Twin(dispatch))
+    }
+
+    /// The barrier bit of a barrier packet: later packets wait for all earlier ones to finish.
+    pub fn wait_for_earlier(&self) {
+        self.close_gate(&mut self.state.lock());
+    }
+
+    fn close_gate(&self, state: &mut State) {
+        let State { gate, packets, .. } = std::mem::take(state);
+        let after = packets.into_iter().chain(gate).map(Condition::Done).collect();
+        state.gate = Some(self.hsa.platform.submit(self.gpu, None, after, None));
+    }
+
+    /// `work` is told the scope of its acquire.
+    fn add_kernel(
+        &self,
+        Header { barrier, acquire, .. }: Header,
+        completion: Option<&Signal>,
+        work: impl FnOnce(Scope) -> Work,
+    ) -> Result<()> {
         let platform = &*self.hsa.platform;
         completion.map(|signal| self.hsa.require_signal(signal)).transpose()?;
-        platform.require_closures()?;
         platform.admit(self.gpu, Call::FillOrLaunch)?;
         let mut state = self.state.lock();
         if barrier {
             // No later packet starts before this one can.
-            let State { gate, packets, .. } = std::mem::take(&mut *state);
-            let after = packets.into_iter().chain(gate).map(Condition::Done).collect();
-            state.gate = Some(platform.submit(self.gpu, None, after, None));
+            self.close_gate(&mut state);
         } else if state.packets.len() == state.packets.capacity() {
             platform.scheduler.keep_unfinished(&mut state.packets);
             let unfinished = state.packets.len();
@@ -111,15 +146,12 @@ impl Queue {
         let mut acquirer = Vec::from_iter(state.acquirer);
         platform.scheduler.keep_unfinished(&mut acquirer);
         let fence = if acquirer.is_empty() { acquire } else { Scope::System };
-        let work = Work::Closure { body: Box::new(kernel), acquire: fence, release };
         let after = state.gate.map(Condition::Done).into_iter().collect();
-        let packet = platform.submit(self.gpu, Some(work), after, completion.cloned());
+        let packet = platform.submit(self.gpu, Some(work(fence)), after, completion.cloned());
         state.packets.push(packet);
         if acquire == Scope::System {
             state.acquirer = Some(packet);
         }
-        drop(state);
-        platform.scheduler.pass(platform);
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! The host's side of signals.
 
+use std::time::Duration;
+
 use super::{Code, Hsa, HsaError, Result, Signal};
 
 /// `hsa_signal_condition_t`, with the value to compare to.
@@ -49,11 +51,26 @@ impl Hsa {
 
     /// `hsa_signal_wait_scacquire`. Gives the value, and may do so before `until` holds.
     pub fn signal_wait(&self, signal: &Signal, until: Until) -> Result<i64> {
+        self.signal_wait_within(signal, until, self.platform.options.patience)
+    }
+
+    /// The same, if other host threads have only so long to end a wait that no queued work can.
+    pub fn signal_wait_within(
+        &self,
+        signal: &Signal,
+        until: Until,
+        patience: Duration,
+    ) -> Result<i64> {
         self.require_signal(signal)?;
         let scheduler = &self.platform.scheduler;
         let waited = match !until.holds(signal.value()) && scheduler.wakes_early(signal) {
             true => Ok(()),
-            false => scheduler.wait_for_signal(signal, |value| until.holds(value), &*self.platform),
+            false => scheduler.wait_for_signal(
+                signal,
+                |value| until.holds(value),
+                patience,
+                &*self.platform,
+            ),
         };
         self.require_no_fault()?;
         Ok(waited.map(|()| signal.value())?)
@@ -74,7 +91,8 @@ impl Hsa {
         self.platform.scheduler.owns(signal).then_some(()).ok_or(foreign)
     }
 
-    fn change_signal(&self, signal: &Signal, change: impl FnOnce(i64) -> i64) -> Result<()> {
+    /// Any of the atomic operations on a signal.
+    pub fn change_signal(&self, signal: &Signal, change: impl FnOnce(i64) -> i64) -> Result<()> {
         self.require_signal(signal)?;
         self.platform.scheduler.change_signal(signal, change);
         self.platform.scheduler.pass(&*self.platform);

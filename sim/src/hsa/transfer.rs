@@ -131,7 +131,27 @@ impl Hsa {
         after: &[&Signal],
         completion: &Signal,
     ) -> Result<()> {
-        let (to, from, agents) = (to.into(), from.into(), self.require_agent(agent)?);
+        self.memory_async_copy_rect_at(
+            (to.into(), 0),
+            (from.into(), 0),
+            rows,
+            agent,
+            after,
+            completion,
+        )
+    }
+
+    /// The same, with each end so many bytes into its rows. Those may be any number.
+    pub fn memory_async_copy_rect_at(
+        &self,
+        (to, to_column): (Address, usize),
+        (from, from_column): (Address, usize),
+        rows: Rows,
+        agent: Agent,
+        after: &[&Signal],
+        completion: &Signal,
+    ) -> Result<()> {
+        let agents = self.require_agent(agent)?;
         if agents == Agents::HOST {
             return Err(HsaError::refusal(Code::InvalidAgent, "only a GPU copies rectangles"));
         }
@@ -142,7 +162,8 @@ impl Hsa {
         if !self.is_device_memory(to.get()) && !self.is_device_memory(from.get()) {
             return Err(Error::InvalidArgument("a rectangle cannot go from host to host").into());
         }
-        let [from, to] = [from, to].map(|start| End { start, agents });
+        let [from, to] =
+            [from.advanced(from_column), to.advanced(to_column)].map(|start| End { start, agents });
         self.queue_copy(Copy::new(from, to, rows), agent, after, completion)
     }
 
@@ -150,7 +171,9 @@ impl Hsa {
         match self.platform.memory.space.find(address) {
             Found::Allocated(found) => found.home.owner() != Agent::Host,
             Found::Vacant(home) => home.owner() != Agent::Host,
-            Found::Outside => false,
+            Found::Outside => {
+                self.gpus.gpus().any(|gpu| self.platform.image_memory_at(gpu, address).is_some())
+            }
         }
     }
 

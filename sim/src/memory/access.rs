@@ -209,9 +209,9 @@ impl Bus<'_> {
         let (bytes, grain) = self.reach(Request { len: into.len(), ..request }, Intent::Keep)?;
         // SAFETY: so many bytes were just checked, and the bus is ours.
         unsafe {
-            match grain {
-                Grain::Coarse => self.caches()[device].read(bytes, into),
-                Grain::Fine => bytes.copy_to(into.as_mut_ptr(), into.len()),
+            match (grain, self.caches().get_mut(device)) {
+                (Grain::Coarse, Some(cache)) => cache.read(bytes, into),
+                _ => bytes.copy_to(into.as_mut_ptr(), into.len()),
             }
         }
         Ok(())
@@ -220,10 +220,10 @@ impl Bus<'_> {
     /// A kernel's store. Gives the grain of the memory.
     pub fn store(&mut self, device: usize, request: Request, from: &[u8]) -> Outcome<Grain> {
         let (bytes, grain) = self.reach(Request { len: from.len(), ..request }, Intent::Keep)?;
-        match grain {
-            Grain::Coarse => self.caches()[device].write(bytes, from),
+        match (grain, self.caches().get_mut(device)) {
+            (Grain::Coarse, Some(cache)) => cache.write(bytes, from),
             // SAFETY: so many bytes were just checked, and the bus is ours.
-            Grain::Fine => unsafe { bytes.copy_from(from.as_ptr(), from.len()) },
+            _ => unsafe { bytes.copy_from(from.as_ptr(), from.len()) },
         }
         self.note_change();
         Ok(grain)
@@ -231,12 +231,12 @@ impl Bus<'_> {
 
     /// Lets a device's kernels see what other agents have released.
     pub fn acquire(&mut self, device: usize) {
-        self.caches()[device].acquire();
+        self.caches().get_mut(device).into_iter().for_each(Cache::acquire);
     }
 
     /// Shows other agents what a device's kernels have written.
     pub fn release(&mut self, device: usize) {
-        let mut cache = std::mem::take(&mut self.caches()[device]);
+        let Some(mut cache) = self.caches().get_mut(device).map(std::mem::take) else { return };
         // SAFETY: the bytes were checked when they were written, and are forgotten when freed.
         cache.release(|at, bytes| unsafe {
             self.before_store(at, bytes.len());

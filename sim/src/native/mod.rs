@@ -36,6 +36,8 @@ pub struct DeviceProgram {
     /// The library that holds this code, preloaded there as it is in the host. Both sides must
     /// be the same build.
     pub library: PathBuf,
+    /// The devices that the program's OpenMP numbers stand for, in order.
+    pub numbered: Vec<usize>,
 }
 
 /// A queued kernel.
@@ -70,8 +72,8 @@ impl Native {
         let seats = options.profiles.iter().enumerate().map(|(device, profile)| Seat {
             is_isolated: !options.reaches_pageable_memory(device),
             identity: Identity {
-                number: device,
-                device_count: options.profiles.len(),
+                number: program.numbered.iter().position(|&it| it == device).unwrap_or(device),
+                device_count: program.numbered.len(),
                 // With one thread, a kernel's parallel regions would not be parallel.
                 default_threads: cpus.count().max(2).min(profile.max_threads),
                 max_threads: profile.max_threads,
@@ -89,7 +91,7 @@ impl Native {
             syncing: Mutex::new(()),
             running_kernels: AtomicUsize::new(0),
         });
-        Self { program, seats: seats.collect(), arena }
+        Self { seats: seats.collect(), program, arena }
     }
 
     pub fn is_isolated(&self, device: usize) -> bool {

@@ -195,12 +195,22 @@ impl<W> Scheduler<W> {
 
     /// Waits until these are all done.
     pub fn wait(&self, ops: &[OpId], performer: &impl Performer<W>) -> Result<()> {
+        self.wait_within(ops, self.patience, performer)
+    }
+
+    /// The same, with so much patience for other threads.
+    pub fn wait_within(
+        &self,
+        ops: &[OpId],
+        patience: Duration,
+        performer: &impl Performer<W>,
+    ) -> Result<()> {
         let mut rest = ops.iter().peekable();
         let is_over = |graph: &Graph<W>| {
             while rest.next_if(|&&id| graph.is_done(id)).is_some() {}
             rest.peek().is_none()
         };
-        self.wait_until(is_over, || ops.to_vec(), String::new, performer)
+        self.wait_until(is_over, || ops.to_vec(), String::new, patience, performer)
     }
 
     /// Waits until a signal's value is `accepted`.
@@ -208,6 +218,7 @@ impl<W> Scheduler<W> {
         &self,
         signal: &Signal,
         accepted: impl Fn(i64) -> bool,
+        patience: Duration,
         performer: &impl Performer<W>,
     ) -> Result<()> {
         let unchanging = || {
@@ -215,7 +226,7 @@ impl<W> Scheduler<W> {
             format!("signal {number} is {value}, and no queued work changes it")
         };
         let producers = || signal.links().producers.iter().copied().collect();
-        self.wait_until(|_| accepted(signal.value()), producers, unchanging, performer)
+        self.wait_until(|_| accepted(signal.value()), producers, unchanging, patience, performer)
     }
 
     /// Whether a wait for `signal` is to return before its time. Never twice in a row.
@@ -256,7 +267,8 @@ impl<W> Scheduler<W> {
     }
 
     pub fn change_signal(&self, signal: &Signal, change: impl FnOnce(i64) -> i64) {
-        self.state.lock().graph.set_signal(signal, change(signal.value()));
+        let mut state = self.state.lock();
+        state.graph.set_signal(signal, change(signal.value()));
         self.changed.notify_all();
     }
 
@@ -352,6 +364,7 @@ impl<W> Scheduler<W> {
         mut is_over: impl FnMut(&Graph<W>) -> bool,
         awaited: impl Fn() -> Vec<OpId>,
         last_resort: impl FnOnce() -> String,
+        patience: Duration,
         performer: &impl Performer<W>,
     ) -> Result<()> {
         refuse_in_closure()?;
@@ -363,7 +376,7 @@ impl<W> Scheduler<W> {
                 self.give_turn(state, id, performer);
             } else if state.running > 0 {
                 self.changed.wait(state);
-            } else if self.changed.wait_for(state, self.patience).timed_out()
+            } else if self.changed.wait_for(state, patience).timed_out()
                 && state.running == 0
                 && !is_over(&state.graph)
                 && state.choose(performer, Occasion::Polling).is_none()

@@ -47,7 +47,8 @@ impl Signal {
         self.0.number
     }
 
-    pub(crate) fn value(&self) -> i64 {
+    /// Its value now. Unlike a load, this lets no work land.
+    pub fn value(&self) -> i64 {
         self.0.value.load(Ordering::Acquire)
     }
 

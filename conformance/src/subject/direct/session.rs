@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use offsim_gpu::PROBE_KERNEL;
 use offsim_reference::{
     self as scenario, Answer, Buffer, Memory, Op, Probe, Query, Side, TableRow,
 };
@@ -23,7 +24,6 @@ use crate::{Error, Result, Schedule};
 pub(super) const SITE: &Site = Site::UNKNOWN;
 /// Stands for the probe's target region.
 pub(super) const PROBE_ENTRY: HostAddr = HostAddr(1);
-const PROBE_NAME: &str = "offsim_probe";
 
 /// A runtime with its devices, and the buffers, streams and events of the current scenario.
 pub struct Session {
@@ -100,7 +100,7 @@ impl Session {
         let prepare = |device: &Arc<dyn Device>| {
             // SAFETY: the image is the back end's own.
             let image = unsafe { device.load_image(&image) }?;
-            Ok((device.find_kernel(image, PROBE_NAME)?, device.create_stream()?))
+            Ok((device.find_kernel(image, PROBE_KERNEL)?, device.create_stream()?))
         };
         let own = devices.iter().map(prepare).collect::<std::result::Result<_, DeviceError>>();
         let own =
@@ -113,7 +113,8 @@ impl Session {
             if memory == Memory::Unified { MemoryModel::Unified } else { MemoryModel::Discrete };
         let runtime = Runtime::new(spies.collect(), model, Vec::new())
             .map_err(|error| Error(error.to_string()))?;
-        let entry = Entry { host: PROBE_ENTRY, symbol: PROBE_NAME.into(), kind: EntryKind::Kernel };
+        let entry =
+            Entry { host: PROBE_ENTRY, symbol: PROBE_KERNEL.into(), kind: EntryKind::Kernel };
         // SAFETY: the image is the back end's own, and a kernel's entry is never dereferenced.
         unsafe { runtime.register(Library { images: vec![image], entries: vec![entry] }) };
         Ok(Self {

@@ -142,8 +142,12 @@ impl Library {
     /// Loads the library in a child. It is an error if that shows no device.
     pub fn open(path: &Path, launcher: Launcher) -> Result<Self> {
         let (server, traits) = Server::start(&launcher, path)?;
-        let identity =
-            Identity { name: format!("lib:{}", path.display()), origin: Origin::Library, traits };
+        let identity = Identity {
+            name: format!("lib:{}", path.display()),
+            origin: Origin::Library,
+            traits,
+            product: None,
+        };
         Ok(Self { path: path.into(), launcher, identity, server: Some(server) })
     }
 }

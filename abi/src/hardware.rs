@@ -1,0 +1,68 @@
+//! The GPUs that `offsim run` has named, as the program's OpenMP devices.
+
+use std::sync::OnceLock;
+
+use offsim_check::Message;
+use offsim_gpu::image::Target;
+use offsim_hw::Gpu;
+use offsim_runtime::DeviceId;
+use offsim_runtime::device::Grid;
+
+use crate::{libomp, libraries, offload, session};
+
+/// Empty if the devices are simulated ones.
+///
+/// A driver shuts down in an exit handler. So it is loaded as the first library registers, before the
+/// program has any such handler, and the last thing that needs it gets one straight after.
+pub fn gpus() -> &'static [Gpu] {
+    extern "C" fn at_exit() {
+        offload::finish_on_devices();
+    }
+    static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
+    GPUS.get_or_init(|| {
+        let gpus: Result<Vec<_>, _> =
+            session::settings().gpus.iter().map(|id| id.describe()).collect();
+        let gpus = gpus.unwrap_or_else(|why| session::fail(Message::new(why)));
+        if !gpus.is_empty() {
+            // SAFETY: our library is never unloaded.
+            unsafe { libc::atexit(at_exit) };
+        }
+        gpus
+    })
+}
+
+/// Adds the host's `OMP_NUM_TEAMS` and `OMP_TEAMS_THREAD_LIMIT`, which GPU code cannot see.
+pub fn with_host_defaults(grid: Grid) -> Grid {
+    if gpus().is_empty() || !offsim_process::libomp::is_loaded() {
+        return grid;
+    }
+    // SAFETY: they have no preconditions.
+    let [teams, threads] =
+        unsafe { [libomp::omp_get_max_teams(), libomp::omp_get_teams_thread_limit()] };
+    let positive = |value: i32| u32::try_from(value).ok().filter(|&it| it > 0);
+    Grid {
+        teams: grid.teams.or(positive(teams)),
+        thread_limit: grid.thread_limit.or(positive(threads)),
+        ..grid
+    }
+}
+
+/// What to do about a region that has no image for a device, if that is a GPU.
+pub fn how_to_build(device: DeviceId) -> Option<String> {
+    let gpu = gpus().get(device.0 as usize)?;
+    let name = |image: &[u8]| match Target::of(image) {
+        Ok(target) => target.to_string(),
+        Err(_) if offsim_sim::can_run(image) => "x86-64".into(),
+        Err(why) => format!("what offsim cannot load ({why})"),
+    };
+    let mut targets: Vec<_> = libraries::images().iter().map(|image| name(image)).collect();
+    targets.sort();
+    targets.dedup();
+    Some(format!(
+        "{} is {}, and the program's images are for {}; build it with `--offload-arch={}`",
+        gpu.id,
+        gpu.architecture,
+        if targets.is_empty() { "nothing".into() } else { targets.join(", ") },
+        gpu.architecture.processor()
+    ))
+}
