@@ -141,10 +141,8 @@ fn compare_answers(gpu: GpuId, model: &str) -> Result<String> {
     let (mut text, mut differences) = ("\n".to_string(), 0);
     for (index, question) in QUESTIONS.iter().enumerate() {
         let ask = |ordinal: usize| [ASK_COMMAND.into(), ordinal.to_string(), index.to_string()];
-        // Under seed 1 the model takes every liberty that it may.
-        let mut simulated =
-            offsim(["run", "--driver", "cuda", "--device", model, "--seed", "1", "--"])?;
-        simulated.arg(std::env::current_exe()?).args(ask(0));
+        let mut simulated = offsim(["run", "--driver", "cuda", "--device", model, "--seed"])?;
+        simulated.arg(question.seed.to_string()).arg(std::env::current_exe()?).args(ask(0));
         let (own, modelled) = (answer(offsim(ask(gpu.ordinal))?)?, answer(simulated)?);
         let remark =
             if own == modelled { String::new() } else { format!("  (the model: {modelled})") };

@@ -39,7 +39,9 @@ fn on_signal(trap: &mut Trap<'_>) -> Verdict {
         return Verdict::NotOurs;
     }
     trap.rewind_failed_call();
-    RECORDED.set(Some(Recorded { access, address, stack: Stack::capture() }));
+    let mut stack = Stack::EMPTY;
+    stack.capture_on_spare_stack();
+    RECORDED.set(Some(Recorded { access, address, stack }));
     trap.divert_to(report);
     Verdict::Handled
 }

@@ -4,6 +4,7 @@
 
 mod choices;
 pub mod compiler_data;
+pub mod gpu_image;
 pub mod image;
 pub mod known_differences;
 pub mod map_items;
@@ -19,6 +20,7 @@ pub type Target = fn(&[u8]);
 /// Every target, by the name of its executable and of its corpus folder.
 pub const TARGETS: &[(&str, Target)] = &[
     ("compiler_data", compiler_data::run),
+    ("gpu_image", gpu_image::run),
     ("image", image::run),
     ("known_differences", known_differences::run),
     ("map_items", map_items::run),

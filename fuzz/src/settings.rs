@@ -116,9 +116,11 @@ fn check_injection(injection: Injection) {
 /// The options travel in an environment variable.
 fn check_reaches_the_program(options: &Options) {
     let (simulation, host_fallback) = (options.clone(), HostFallback::Refuse);
-    let value = Settings { simulation, host_fallback, folder: "journal".into() }.encode();
+    let value =
+        Settings { simulation, gpus: Vec::<()>::new(), host_fallback, folder: "journal".into() }
+            .encode();
     assert!(!value.contains('\0'));
-    let received = serde_json::from_str::<Settings<Options>>(&value).unwrap().simulation;
+    let received = serde_json::from_str::<Settings<Options, ()>>(&value).unwrap().simulation;
     assert_eq!(
         (&received.profiles, &received.injections),
         (&options.profiles, &options.injections)

@@ -102,7 +102,7 @@ impl<B: Backend> Program<B> {
             (backend.gpu(), image::Image::parse(bytes).map_err(DeviceError::BadImage)?);
         if !image.target.runs_on(&gpu.architecture) {
             return Err(DeviceError::BadImage(format!(
-                "it is for {}, and not {}",
+                "its target is {}, and not {}",
                 image.target, gpu.architecture
             )));
         }

@@ -1,6 +1,7 @@
 //! Call stacks, captured without allocating.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const MAX_FRAMES: usize = 48;
 const KEEP_GOING: c_int = 0;
@@ -12,6 +13,29 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> c_int;
     fn _Unwind_GetIPInfo(context: *mut c_void, interrupted: *mut c_int) -> usize;
+}
+
+/// Calls `function` on the stack that ends at `top`, in a frame that the unwinder can leave.
+// SAFETY: it keeps the callee-saved registers, and returns on the stack that it came from.
+#[unsafe(naked)]
+unsafe extern "C" fn call_on(
+    argument: &mut Stack,
+    function: extern "C" fn(&mut Stack),
+    top: *mut u8,
+) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        "mov rbp, rsp",
+        ".cfi_def_cfa rbp, 16",
+        ".cfi_offset rbp, -16",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
 }
 
 /// Addresses inside the instructions that each frame is executing, innermost first.
@@ -34,6 +58,23 @@ impl Stack {
         let mut stack = Self::EMPTY;
         stack.capture_in_place();
         stack
+    }
+
+    /// As [`Stack::capture`], for a handler on the program's signal stack. That can be too small for the
+    /// unwinder, as those of Rust's threads are.
+    pub fn capture_on_spare_stack(&mut self) {
+        const WORDS: usize = 4096;
+        static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+        static mut SPARE: [u128; WORDS] = [0; WORDS];
+        extern "C" fn capture(stack: &mut Stack) {
+            stack.capture_in_place();
+        }
+        while IS_TAKEN.swap(true, Ordering::Acquire) {
+            std::hint::spin_loop();
+        }
+        // SAFETY: the flag makes the memory this thread's, and its end is aligned.
+        unsafe { call_on(self, capture, (&raw mut SPARE).add(1).cast()) };
+        IS_TAKEN.store(false, Ordering::Release);
     }
 
     /// As [`Stack::capture`], but what was found so far survives a crash of the unwinder.

@@ -242,7 +242,6 @@ fn what_cannot_be_run_is_an_error_that_says_why() {
 
     for (arguments, reason) in [
         (&["replay", "missing"][..], "cannot read missing"),
-        (&["conform", "--device", "cuda:0"], "drives no real hardware"),
         (&["conform", "--shard", "3/2"], "K from 1 to N"),
         (&["conform", "--shard", "3/3", "--cases", "2"], "shard 3/3 has no scenario"),
         (&["conform", "--record", "r"], "exactly one --device"),

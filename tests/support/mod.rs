@@ -98,6 +98,8 @@ impl Scratch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("NO_COLOR", "1");
+        // The tests are the same on a machine that has a GPU.
+        command.env("CUDA_VISIBLE_DEVICES", "").env("ROCR_VISIBLE_DEVICES", "");
         for (name, _) in std::env::vars_os() {
             if ["OMP_", "KMP_", "LIBOMP", "HSA_"]
                 .iter()

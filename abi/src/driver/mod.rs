@@ -67,17 +67,12 @@ fn start(vendor: Vendor) -> Option<&'static Simulator> {
 
 /// Starts a thread that takes none of the program's asynchronous signals.
 fn spawn(body: impl FnOnce() + Send + 'static) {
-    // SAFETY: the sets are plain data, and the calling thread gets its mask back.
-    unsafe {
-        let (mut blocked, mut outer) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        [libc::SIGSEGV, libc::SIGBUS]
-            .into_iter()
-            .for_each(|fault| _ = libc::sigdelset(&mut blocked, fault));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut outer);
-        std::thread::spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &outer, std::ptr::null_mut());
-    }
+    offsim_process::trap::with_signals_blocked(|| {
+        std::thread::spawn(|| {
+            offsim_process::trap::prepare_thread(&[libc::SIGSEGV, libc::SIGBUS]);
+            body();
+        })
+    });
 }
 
 /// Lets the testbed choose when work lands, as it does on a platform of its own.

@@ -46,7 +46,7 @@ impl Module {
         let image = Image::parse(&bytes).map_err(Unfit::Damaged)?;
         if !image.target.runs_on(architecture) {
             return Err(Unfit::OtherGpu(format!(
-                "the image is for {}, and the simulated GPU is {architecture}",
+                "the image's target is {}, and the simulated GPU is {architecture}",
                 image.target
             )));
         }

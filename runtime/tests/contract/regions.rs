@@ -82,3 +82,25 @@ fn a_pointer_that_is_mapped_only_to_be_attached_has_a_block_of_its_own_kind() {
     let allocated = device.state.lock().blocks.keys().map(|start| start.span(8)).next();
     assert_eq!(blocks, [(Purpose::PointerSlot(slot.base), allocated.unwrap())]);
 }
+
+#[test]
+fn an_implicit_item_leaves_only_the_mapping_that_it_entered() {
+    let (runtime, _) = runtime();
+    let mut data = [0u8; 16];
+    let all = whole(&mut data, MapType::IMPLICIT);
+    let [low, high] =
+        [0, 8].map(|offset| MapItem::new((all.base + offset).span(4), MapType::empty()));
+    let clauses = |items| Clauses { items, attachments: Vec::new() };
+    // The region makes a second mapping under its implicit item.
+    let region = Region { clauses: clauses(vec![all, high]), ..Region::default() };
+    let entry = Entry { host: region.kernel, symbol: "any".into(), kind: EntryKind::Kernel };
+    // SAFETY: the device runs no code, and nothing is copied.
+    unsafe {
+        runtime.register(Library { images: vec![Arc::from([])], entries: vec![entry] });
+        runtime.enter_data(DEVICE, &clauses(vec![low]), &[], SITE).unwrap();
+        runtime.launch(DEVICE, &region, SITE).unwrap();
+    }
+    let left: Vec<_> =
+        runtime.mappings(DEVICE).unwrap().iter().map(|it| (it.host, it.counts.dynamic)).collect();
+    assert_eq!(left, [(low.span, 1)]);
+}
