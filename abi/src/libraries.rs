@@ -81,8 +81,8 @@ pub unsafe fn register(descriptor: usize, library: Library) {
     hardware::gpus();
     let (mut libraries, images) = (lock(), library.images.clone());
     let registered = match offload::existing() {
-        // SAFETY: as this function requires.
         Some(offload) => {
+            // SAFETY: as this function requires.
             Registered::InRuntime(unsafe { offload.runtime.register(library) }, images)
         }
         None => Registered::Waiting(library),

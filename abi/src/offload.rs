@@ -123,10 +123,10 @@ pub fn finish() {
         libraries::warn_if_none_has_registered();
         libraries::unregister_executable();
     }
-    if let Some(platform) = simulation::existing()
-        .filter(|_| idle().is_some() || driver::existing().is_some() && !is_unusable())
-    {
-        simulation::report_missed_injections(platform);
+    let driver = driver::existing().filter(|_| !is_unusable());
+    driver.inspect(|driver| driver.finish());
+    if idle().is_some() || driver.is_some() {
+        simulation::existing().inspect(|platform| simulation::report_missed_injections(platform));
     }
 }
 

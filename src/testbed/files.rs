@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use offsim_conformance::reference::text::TextError;
-use offsim_conformance::{Failure, Tested};
+use offsim_conformance::{Failure, Tested, report};
 
 /// For a scenario or a file of known differences.
 pub const SMALL: u64 = 4 << 20;
@@ -45,8 +45,10 @@ pub fn read<T>(
 
 /// Saves a failure's scenario in `folder`, under a name that no other scenario has there.
 pub fn save(folder: &Path, tested: &Tested, failure: &Failure) -> Result<PathBuf> {
-    let (invariant, device) =
-        (failure.divergence.invariant, tested.identity.name.replace(char::is_control, " "));
+    let (invariant, device) = (
+        failure.divergence.invariant,
+        report::title(&tested.identity, tested.is_recorded).replace(char::is_control, " "),
+    );
     let text = format!(
         "# From case {}. It breaks `{invariant}` on {device}.\n{}",
         failure.case,

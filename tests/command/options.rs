@@ -18,7 +18,7 @@ fn count_and_device_set_the_number_of_devices() {
 #[test]
 fn bad_options_exit_2_and_name_the_cause() {
     for (options, cause) in [
-        (["--device", "cuda:0"], "sim:cuda, sim:cuda-hmm, sim:hsa, sim:hsa-apu"),
+        (["--device", "gpu:0"], "sim:cuda, sim:cuda-hmm, sim:hsa, sim:hsa-apu"),
         (["--device", "sim:missing.toml"], "missing.toml: cannot read it"),
         (["--seeds", "0"], "0 is not in 1.."),
         (["--inject", "oom=1"], "out-of-memory, failed-copy, lost-device"),

@@ -47,7 +47,9 @@ fn devices(scratch: &Scratch, options: &[&str]) -> Output {
 
 #[test]
 fn devices_shows_the_built_in_profiles_with_their_pools() {
-    insta::assert_snapshot!(String::from_utf8(devices(&Scratch::new(), &[]).stdout).unwrap());
+    let listed = String::from_utf8(devices(&Scratch::new(), &[]).stdout).unwrap();
+    // The rest depends on the machine's drivers.
+    insta::assert_snapshot!(listed.split_once("\ncuda:N").unwrap().0);
 }
 
 #[test]

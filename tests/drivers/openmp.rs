@@ -136,6 +136,10 @@ fn faults_and_failures_reach_the_user_through_the_hardware_path() {
             run("", &[&program, "host"]).first_finding(),
             Some(("device-memory-on-host".into(), line_of(FAULTS, "// host")))
         );
+        assert_eq!(
+            run("", &[&program, "freed"]).first_finding(),
+            Some(("use-after-free".into(), line_of(FAULTS, "// freed")))
+        );
         run("", &[&unified, "kernel"]).assert_clean();
         run("--inject lost-device=4", &[&program]).assert_fails(66, "error[device-failure]");
         run("--inject out-of-memory=1+", &[&program]).assert_fails(66, "error[out-of-memory]");

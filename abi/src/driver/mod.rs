@@ -87,6 +87,12 @@ impl Simulator {
         self.platform.owns(address)
     }
 
+    /// The last checks, as the process ends.
+    pub fn finish(&self) {
+        self.devices.iter().for_each(|device| device.inspect_memory());
+        self.evidence.report_news(&self.platform, || Site::UNKNOWN);
+    }
+
     fn profile(&self, device: usize) -> &Profile {
         &self.platform.options().profiles[device]
     }

@@ -122,6 +122,12 @@ impl Atlas<'_> {
                 within(PADDING).map_or(Whereabouts::DeviceOwn(device), Whereabouts::Beside)
             }
             None if address.0 < NULL_REACH => Whereabouts::Null,
+            // A real driver forgets a freed block, and may keep its address reserved.
+            None if !offsim_process::memory::is_readable(address.0, 1)
+                && let Some(grave) = self.newest_grave(|block| block.span.contains(address)) =>
+            {
+                Whereabouts::Freed(grave)
+            }
             None if offsim_process::memory::is_mapped(address.0, 1) => Whereabouts::Host,
             None => {
                 // A long overrun of a `declare target` array leaves the image.

@@ -9,9 +9,11 @@ use crate::{Invariant, Omission, Tested};
 
 /// Left-aligned columns, the first with its own heading and one more for each subject.
 fn columns(corner: &str, tested: &[&Tested], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let names = tested
-        .iter()
-        .map(|it| format!("{}{}", if it.is_recorded { "recorded " } else { "" }, it.identity.name));
+    // A GPU's name does not say whether it is real.
+    let names = tested.iter().map(|it| match it.identity.product {
+        Some(_) => title(&it.identity, it.is_recorded),
+        None => format!("{}{}", if it.is_recorded { "recorded " } else { "" }, it.identity.name),
+    });
     let rows: Vec<Vec<String>> =
         [[corner.into()].into_iter().chain(names).collect()].into_iter().chain(rows).collect();
     let width = |column: usize| {

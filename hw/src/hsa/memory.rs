@@ -19,8 +19,17 @@ pub(super) struct Source {
 impl Source {
     pub fn allocate(&self, size: usize) -> Result<usize> {
         let (hsa, mut address) = (self.hsa, 0);
-        // SAFETY: it takes any size, and the list has the length that is given.
+        // SAFETY: the pool is the runtime's, and the list has the length that is given.
         unsafe {
+            if size
+                > hsa.info(
+                    hsa.0.hsa_amd_memory_pool_get_info,
+                    self.pool,
+                    HSA_AMD_MEMORY_POOL_INFO_SIZE,
+                )?
+            {
+                return Err(DeviceError::OutOfMemory);
+            }
             match (hsa.0.hsa_amd_memory_pool_allocate)(self.pool, size, 0, &mut address) {
                 HSA_STATUS_ERROR_INVALID_ALLOCATION => return Err(DeviceError::OutOfMemory),
                 status => hsa.check(status)?,

@@ -36,8 +36,8 @@ fn because(code: Code, why: String) -> CudaError {
 
 /// The program gives only its start.
 fn image_at(start: *const u8) -> Result<Arc<[u8]>> {
-    // SAFETY: the bytes exist, and the program does not change them during the call.
     let prefix = |len| {
+        // SAFETY: the bytes exist, and the program does not change them during the call.
         is_readable(start as usize, len).then(|| unsafe { std::slice::from_raw_parts(start, len) })
     };
     let Some(magic) = prefix(ELF.len()) else {
