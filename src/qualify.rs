@@ -16,6 +16,9 @@ use crate::testbed::{VIOLATION_STATUS, print};
 pub const ASK_COMMAND: &str = "ask-driver";
 /// Few enough to be committed.
 const RECORDED_CASES: &str = "100";
+/// By which a program shows that it has run a kernel.
+const LOG_LAUNCHES: &str = "0x10";
+const LAUNCH_LINE: &str = "launching kernel";
 
 /// Tests a GPU, records it, and compares it with the model
 ///
@@ -89,7 +92,8 @@ pub fn qualify(options: &Options) -> Result<u8> {
         steps
             .push_mut(("program", offsim(["run", "--device", &device, "--"])?))
             .1
-            .args(&options.program);
+            .args(&options.program)
+            .env("LIBOMPTARGET_INFO", LOG_LAUNCHES);
     }
 
     let (mut summary, mut status) = (String::new(), 0);
@@ -102,20 +106,17 @@ pub fn qualify(options: &Options) -> Result<u8> {
         let Output { status: ended, stdout, stderr } =
             command.output().with_context(|| format!("cannot run `{name}`"))?;
         let file = folder.join(format!("{name}.txt"));
+        let is_idle = name == "program" && !String::from_utf8_lossy(&stderr).contains(LAUNCH_LINE);
         save(&file, &[stdout, stderr].concat())?;
-        tell(format!(
-            "{name:<9}{}\n",
-            if ended.success() {
-                "passed".into()
-            } else {
-                format!("FAILED, with {ended}; see {}", file.display())
-            }
-        ));
-        status = status.max(match ended.code() {
-            Some(0) => 0,
-            Some(code) if code == i32::from(FAILURE_STATUS) => FAILURE_STATUS,
-            _ => VIOLATION_STATUS,
-        });
+        let failed = format!("FAILED, with {ended}; see {}", file.display());
+        let (verdict, own_status) = match ended.code() {
+            Some(0) if is_idle => ("FAILED, as it launched no kernel".into(), FAILURE_STATUS),
+            Some(0) => ("passed".into(), 0),
+            Some(code) if code == i32::from(FAILURE_STATUS) => (failed, FAILURE_STATUS),
+            _ => (failed, VIOLATION_STATUS),
+        };
+        tell(format!("{name:<9}{verdict}\n"));
+        status = status.max(own_status);
     }
     if options.program.is_empty() {
         tell("program  none was given\n".into());

@@ -144,7 +144,7 @@ impl Offload {
         let devices = match hardware::gpus() {
             _ if count == 0 => Devices::None,
             [] => Devices::Simulated(simulation::platform(cpus)?),
-            gpus => Devices::Gpus(Machine::open(gpus, model).map_err(|error| error.to_string())?),
+            _ => Devices::Gpus(hardware::open(model)?),
         };
         let backends = match &devices {
             Devices::None => Vec::new(),

@@ -5,7 +5,7 @@
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use offsim_gpu::cuda::*;
 
@@ -17,6 +17,8 @@ const PAGE: usize = offsim_process::memory::PAGE;
 const EAGER: u64 = 0;
 const LATE: u64 = 1;
 const LEGACY_STREAM: Handle = 0;
+/// That a call which does not wait may take on a busy machine.
+const LONGEST_CALL: Duration = Duration::from_secs(3);
 
 /// One of [`QUESTIONS`].
 pub struct Question {
@@ -56,6 +58,8 @@ questions! {
     "A fill of no element", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, 0)),
     "A fill that overruns", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, BLOCK / 4 + 1)),
     "A fill of pageable memory", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.host, 0, 1)),
+    // This one is documented to wait, and shows that a wait is seen.
+    "A plain copy to pageable memory", LATE => |it, api| it.patience(|| (api.cuMemcpy)(it.host, it.device, 4)),
     "A plain fill of managed memory", LATE => |it, api| it.patience(|| (api.cuMemsetD32_v2)(it.managed, 0, 1)),
     "A plain copy to managed memory", LATE => |it, api| it.patience(|| (api.cuMemcpy)(it.managed, it.device, 4)),
     "An async copy to pageable memory", LATE => |it, api| it.patience(|| (api.cuMemcpyAsync)(it.host, it.device, 4, LEGACY_STREAM)),
@@ -162,15 +166,20 @@ impl Cuda {
 
     /// Whether a call waits for the work that the default stream has.
     fn patience(&self, call: impl FnOnce() -> Status) -> String {
+        static HAS_RETURNED: AtomicBool = AtomicBool::new(false);
         static IS_DONE: AtomicBool = AtomicBool::new(false);
         extern "C" fn dawdle(_: usize) {
-            std::thread::sleep(Duration::from_millis(300));
+            let start = Instant::now();
+            while !HAS_RETURNED.load(Ordering::Acquire) && start.elapsed() < LONGEST_CALL {
+                std::thread::sleep(Duration::from_millis(1));
+            }
             IS_DONE.store(true, Ordering::Release);
         }
         // SAFETY: the function lasts as long as the process.
         let queued = unsafe { (self.api.cuLaunchHostFunc)(LEGACY_STREAM, dawdle, 0) };
         let (status, has_waited) =
             (if queued == CUDA_SUCCESS { call() } else { queued }, IS_DONE.load(Ordering::Acquire));
+        HAS_RETURNED.store(true, Ordering::Release);
         match self.outcome(status) {
             failure if failure != self.name_of(CUDA_SUCCESS) => failure,
             _ if has_waited => "waits".into(),

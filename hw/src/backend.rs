@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use offsim_gpu::image::Kernel;
 use offsim_runtime::device::{PointerInfo, Pool, Result, Rows};
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 
@@ -22,6 +23,23 @@ pub enum Memory {
     Shared,
     /// This GPU's, or a peer's that it reaches.
     Device,
+}
+
+impl Place {
+    pub fn advanced(self, bytes: usize) -> Self {
+        Self { address: self.address + bytes, ..self }
+    }
+}
+
+/// # Safety
+/// The host can use both ends.
+pub unsafe fn copy_on_host(from: Place, to: Place, rows: Rows) {
+    for row in 0..rows.count {
+        let (from, to) =
+            (from.advanced(row * rows.source_pitch), to.advanced(row * rows.destination_pitch));
+        // SAFETY: as this function requires.
+        unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, rows.width) };
+    }
 }
 
 /// A kernel that a driver has found.
@@ -90,7 +108,7 @@ pub trait Backend: Send + Sync + Sized + 'static {
 
     fn global(&self, module: &Self::Module, name: &str) -> Result<DeviceSpan>;
 
-    fn kernel(&self, module: &Self::Module, name: &str) -> Result<Function<Self::Kernel>>;
+    fn kernel(&self, module: &Self::Module, kernel: &Kernel) -> Result<Function<Self::Kernel>>;
 
     /// # Safety
     /// The kernel's module stays loaded until it has run, and the arguments suit it.

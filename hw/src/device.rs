@@ -375,7 +375,11 @@ unsafe impl<B: Backend> Device for GpuDevice<B> {
             .write()
             .retain(|_, (_, routine)| !Arc::ptr_eq(&routine.program, &program));
         self.group.ledger.write().ranges.retain(|_, range| range.kind != RangeKind::Global(image));
-        program.run(Stage::Fini)
+        match program.run(Stage::Fini) {
+            // As when the driver has shut down, at the end of the process.
+            Err(DeviceError::Lost) => Ok(()),
+            ran => ran,
+        }
     }
 
     fn find_global(&self, image: Image, name: &str) -> Result<DeviceSpan> {

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::backend::{Backend, Function, Memory, Place, Scratch};
 use crate::{Limits, Shape};
 
-/// For an AMD image's `malloc`, which never reuses a byte. As LLVM's runtime has it.
+/// For an AMD image's `malloc`, which never reuses a byte. LLVM's runtime gives it as much.
 const POOL_BYTES: usize = 512 << 20;
 const WORD: usize = size_of::<usize>();
 
@@ -46,7 +46,7 @@ pub struct Program<B: Backend> {
 
 pub struct Routine<B: Backend> {
     function: Function<B::Kernel>,
-    /// `None` if it is not a target region.
+    /// `None` if it is not a target region, or a bare one.
     environment: Option<KernelEnvironment>,
     parameters: usize,
     /// Keeps its code loaded.
@@ -130,8 +130,11 @@ impl<B: Backend> Program<B> {
         if program.image.variable(MEMORY_POOL).is_some()
             && matches!(program.image.target, Target::Amdgpu { .. })
         {
-            let pool = program.keep(POOL_BYTES)?;
-            program.set(MEMORY_POOL, 0, bytes_of(&[pool.0, POOL_BYTES]))?;
+            match program.keep(POOL_BYTES) {
+                // Most kernels never call `malloc`.
+                Err(DeviceError::OutOfMemory) => {}
+                pool => program.set(MEMORY_POOL, 0, bytes_of(&[pool?.0, POOL_BYTES]))?,
+            }
         }
         program.run(Stage::Init).map(|()| program)
     }
@@ -143,7 +146,7 @@ impl<B: Backend> Program<B> {
     pub fn routine(self: &Arc<Self>, name: &str) -> Result<Routine<B>> {
         let kernel =
             self.image.kernel(name).ok_or_else(|| DeviceError::NoSuchSymbol(name.into()))?;
-        let mut function = self.backend.kernel(&self.module, name)?;
+        let mut function = self.backend.kernel(&self.module, kernel)?;
         function.max_threads = function.max_threads.min(kernel.max_threads.unwrap_or(u32::MAX));
         let is_word = |(index, it): (usize, &std::ops::Range<usize>)| {
             it.start == index * WORD && it.len() <= WORD
@@ -247,7 +250,9 @@ impl<B: Backend> Routine<B> {
         let backend = &self.program.backend;
         let limits = Limits { max_threads: self.function.max_threads, ..backend.gpu().limits };
         let shape = Shape::choose(grid, self.environment, limits)?;
-        if args.len() + usize::from(self.environment.is_some()) != self.parameters {
+        // An `ompx_bare` region has the hidden parameter too, and no environment.
+        let is_region = self.environment.is_some() || self.parameters > args.len();
+        if args.len() + usize::from(is_region) != self.parameters {
             return Err(DeviceError::Backend(format!(
                 "a kernel with {} parameters is given {} arguments",
                 self.parameters,
@@ -256,10 +261,9 @@ impl<B: Backend> Routine<B> {
         }
         // Held until the launch, so that no other comes between it and its reset.
         let mut scratch = lane.reduction.lock();
-        let first = match self.environment.map(|it| it.reduction_bytes()) {
-            None => None,
-            Some(0) => Some(NO_LAUNCH_ENVIRONMENT),
-            Some(bytes) => Some(lane.prepare_reduction(&mut scratch, bytes)?.0),
+        let first = match self.environment.map_or(0, |it| it.reduction_bytes()) {
+            0 => is_region.then_some(NO_LAUNCH_ENVIRONMENT),
+            bytes => Some(lane.prepare_reduction(&mut scratch, bytes)?.0),
         };
         let args: Vec<_> = first.iter().chain(args).copied().collect();
         // SAFETY: as this method requires.

@@ -1,6 +1,6 @@
 //! A machine's worth of simulated devices, which share one address space and one scheduler.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use offsim_runtime::device::{Access, DeviceInfo};
@@ -39,6 +39,8 @@ pub struct Platform {
     /// `None` if kernels are closures.
     pub(crate) native: Option<Native>,
     injector: Injector,
+    /// Set once the host's own memory and code can no longer be relied on.
+    pub(crate) is_host_gone: AtomicBool,
     pub(crate) memory: Arc<Memory>,
 }
 
@@ -100,6 +102,7 @@ impl Platform {
             handles: Mutex::default(),
             native,
             injector: Injector::new(&options.injections, options.seed),
+            is_host_gone: AtomicBool::new(false),
             memory: Arc::new(memory),
             options,
         })

@@ -1,7 +1,7 @@
 //! What the C driver libraries need beyond the vendors' calls. No GPU code is run, so a launch of some
 //! has a twin that runs in its place.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use offsim_runtime::device::{Access, Grid, Kernel, Pool, Rows};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
@@ -11,6 +11,7 @@ use crate::memory::{Address, Home, Request};
 use crate::native::Launch;
 use crate::probe::Probe;
 use crate::transfer::{Copy, End, Fill};
+use crate::work::Work;
 use crate::{Actor, Error, Grain, Platform, Result};
 
 /// What runs in place of a GPU kernel.
@@ -28,19 +29,19 @@ pub enum Twin {
 /// Checks a launch when its turn has come, and chooses its twin. An error stops the device.
 pub type Dispatch = Box<dyn FnOnce() -> Result<Twin> + Send>;
 
-impl Platform {
-    pub(crate) fn run_twin(&self, device: usize, twin: Twin) -> Result<()> {
-        match twin {
-            Twin::Probe { from, to, len, add } => {
-                self.run_probe(device, Probe { from, to, len, add })
+impl Twin {
+    pub(crate) fn into_work(self) -> Option<Work> {
+        match self {
+            Self::Probe { from, to, len, add } => Some(Work::Probe(Probe { from, to, len, add })),
+            Self::Native { kernel, grid, args } => {
+                Some(Work::Native(Launch { kernel, grid, args }))
             }
-            Twin::Native { kernel, grid, args } => {
-                self.run_native(device, &Launch { kernel, grid, args }).map_err(Error::Native)
-            }
-            Twin::Nothing => Ok(()),
+            Self::Nothing => None,
         }
     }
+}
 
+impl Platform {
     /// The memory of a device's native kernels at `address` that is in no pool, such as a variable.
     pub fn image_memory_at(&self, device: usize, address: DeviceAddr) -> Option<DeviceSpan> {
         Some(self.native.as_ref()?.own_memory_at(device, address)?.0)
@@ -101,11 +102,15 @@ impl Platform {
         self.scheduler.pass(self);
     }
 
+    /// As [`Platform::drain`], at the end of the process. Work that needs the host's own memory or code is
+    /// passed over, as those may be gone.
+    pub fn drain_at_exit(&self) {
+        self.is_host_gone.store(true, Ordering::Release);
+        self.drain();
+    }
+
     /// Lands all the queued work that can land, whichever thread has queued it.
     pub fn drain(&self) {
-        let ops: Vec<_> =
-            (0..self.seats.len()).flat_map(|device| self.scheduler.unfinished(device)).collect();
-        // The rest waits for the host.
-        let _ = self.scheduler.wait_within(&ops, Duration::ZERO, self);
+        self.scheduler.run_all(self);
     }
 }

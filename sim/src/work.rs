@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::Stream;
@@ -49,6 +50,15 @@ pub struct Job {
 }
 
 impl Work {
+    fn needs_host(&self) -> bool {
+        match self {
+            Self::Copy(Copy { from, to, .. }) => from.start.is_trusted() || to.start.is_trusted(),
+            Self::Probe(Probe { from, to, .. }) => from.is_trusted() || to.is_trusted(),
+            Self::HostFunction(_) | Self::Callback(_) => true,
+            _ => false,
+        }
+    }
+
     /// A closure that acquires as it starts and releases as it ends.
     pub fn fenced(body: Body) -> Self {
         Self::Closure { body, acquire: Scope::System, release: Scope::System }
@@ -86,6 +96,7 @@ impl Platform {
         let device = operation.device;
         let status = self.stop_reason(device).map_or(Ok(()), Err);
         match work {
+            _ if self.is_host_gone.load(Ordering::Acquire) && work.needs_host() => Ok(()),
             Work::Callback(callback) => call_closure(|| callback(status)),
             Work::Free(start) => self.memory.bus().free(start),
             Work::Started { task, .. } if status.is_err() => {
@@ -99,7 +110,10 @@ impl Platform {
             Work::Fill(fill) => self.fill_now(device, &fill).map_err(Error::into_fault),
             Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
             Work::Probe(probe) => self.run_probe(device, probe),
-            Work::Twin(dispatch) => dispatch().and_then(|twin| self.run_twin(device, twin)),
+            Work::Twin(dispatch) => match dispatch()?.into_work() {
+                Some(work) => return self.advance(operation, work),
+                None => Ok(()),
+            },
             Work::HostFunction(function) => call_closure(function),
             Work::Allocation(start) => self.memory.space.set_usable(start, true),
             Work::Closure { body, acquire, release } => {

@@ -1,5 +1,6 @@
 // Calls the driver by hand, against the real header: `raw_cuda MODE IMAGE [KERNEL]`.
 #include <cuda.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,40 @@
   if ((call) != CUDA_##status) printf("line %d fails\n", __LINE__), exit(1)
 #define CALL(call) EXPECT(SUCCESS, call)
 #define MODE(name) if (!strcmp(words[1], name))
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void count_under_mutex(void *calls) {
+  pthread_mutex_lock(&mutex);
+  ++*(int *)calls;
+  pthread_mutex_unlock(&mutex);
+}
+
+// What the usual first program does.
+static void sample(void) {
+  CUcontext context;
+  CUdeviceptr rows, base;
+  CUevent start, end;
+  size_t pitch, size;
+  float time;
+  short values[2];
+  CALL(cuCtxCreate(&context, 0, 1));
+  CALL(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 8192));
+  CALL(cuCtxGetLimit(&size, CU_LIMIT_STACK_SIZE));
+  if (size != 8192) exit(1);
+  CALL(cuEventCreate(&start, 0));
+  CALL(cuEventCreate(&end, 0));
+  CALL(cuEventRecord(start, 0));
+  CALL(cuMemAllocPitch(&rows, &pitch, 100, 3, 4));
+  CALL(cuMemsetD2D16(rows, pitch, 0x1234, 50, 3));
+  CALL(cuEventRecord(end, 0));
+  CALL(cuEventSynchronize(end));
+  CALL(cuEventElapsedTime(&time, start, end));
+  CALL(cuMemcpyDtoH(values, rows + 2 * pitch + 98, 4));
+  CALL(cuMemGetAddressRange(&base, &size, rows + 9));
+  if (values[0] != 0x1234 || values[1] == 0x1234 || base != rows || size != 3 * pitch) exit(1);
+  CALL(cuCtxDestroy(context));
+}
 
 int main(int count, char **words) {
   CUcontext context;
@@ -47,11 +82,24 @@ int main(int count, char **words) {
     int status;
     if (wait(&status) < 0 || status) return 1;
   }
+  MODE("sample") sample();
+  MODE("callback") {
+    int calls = 0;
+    pthread_mutex_lock(&mutex);
+    CALL(cuLaunchHostFunc(stream, count_under_mutex, &calls));
+    CALL(cuMemsetD8(block + 7, 0, 1));
+    CALL(cuStreamSynchronize(0));
+    pthread_mutex_unlock(&mutex);
+    CALL(cuStreamSynchronize(stream));
+    if (calls != 1) return 1;
+  }
+  MODE("exit") arguments[2] = 9;
   MODE("freed") CALL(cuMemFree(block));
   MODE("pageable") arguments[1] = (size_t)&size;
   pinned[0] = 0;
   // The error is ignored, as programs do.
   if (cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, NULL, extra)) return 0;  // launch
+  MODE("exit") return 0;
   MODE("polling") while (!pinned[0]) {}
   cuStreamSynchronize(stream);
   puts((char *)pinned);

@@ -11,6 +11,8 @@
 
 static hsa_agent_t cpu, gpu;
 static hsa_amd_memory_pool_t kernarg_pool, device_pool;
+static hsa_region_t kernarg_region;
+static hsa_executable_t executable;
 
 static hsa_status_t note_agent(hsa_agent_t agent, void *unused) {
   hsa_device_type_t type;
@@ -27,6 +29,13 @@ static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *is_gpus) {
   return HSA_STATUS_SUCCESS;
 }
 
+static hsa_status_t note_region(hsa_region_t region, void *unused) {
+  uint32_t flags;
+  CALL(hsa_region_get_info(region, HSA_REGION_INFO_GLOBAL_FLAGS, &flags));
+  if (flags & HSA_REGION_GLOBAL_FLAG_KERNARG) kernarg_region = region;
+  return HSA_STATUS_SUCCESS;
+}
+
 static void *allocate(hsa_amd_memory_pool_t pool, size_t size) {
   void *block;
   CALL(hsa_amd_memory_pool_allocate(pool, size, 0, &block));
@@ -35,12 +44,10 @@ static void *allocate(hsa_amd_memory_pool_t pool, size_t size) {
 }
 
 static uint64_t load(const char *path, const char *name) {
-  static char image[1 << 16];
   hsa_code_object_reader_t reader;
-  hsa_executable_t executable;
   hsa_executable_symbol_t symbol;
   uint64_t object;
-  CALL(hsa_code_object_reader_create_from_memory(image, fread(image, 1, sizeof image, fopen(path, "rb")), &reader));
+  CALL(hsa_code_object_reader_create_from_file(fileno(fopen(path, "rb")), &reader));
   CALL(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
   CALL(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
   CALL(hsa_executable_freeze(executable, NULL));
@@ -73,9 +80,14 @@ int main(int count, char **words) {
   CALL(hsa_signal_create(1, 0, NULL, &gate));
   CALL(hsa_signal_create(1, 0, NULL, &done));
 
-  char *bytes = strcpy(allocate(kernarg_pool, 8), "qhfgs");
+  char *bytes, *source = allocate(device_pool, 8);
+  CALL(hsa_agent_iterate_regions(gpu, note_region, NULL));
+  CALL(hsa_memory_allocate(kernarg_region, 8, (void **)&bytes));
+  CALL(hsa_amd_memory_async_copy(source, gpu, strcpy(bytes, "qhfgs"), cpu, 5, 0, NULL, done));
+  while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED)) {}
+  hsa_signal_store_relaxed(done, 1);
   struct Arguments *arguments = allocate(kernarg_pool, sizeof *arguments), on_stack __attribute__((aligned(16)));
-  *arguments = (struct Arguments){bytes, bytes, 5, 1, {2, 1, 1}, {64, 1, 1}, {2, 0, 0}, .dimensions = 1};
+  *arguments = (struct Arguments){source, bytes, 5, 1, {2, 1, 1}, {64, 1, 1}, {2, 0, 0}, .dimensions = 1};
   CALL(hsa_amd_memory_fill(arguments->heap = allocate(device_pool, 128 << 10), 0, 32 << 10));
   hsa_kernel_dispatch_packet_t packet = {
       HSA_PACKET_TYPE_KERNEL_DISPATCH, 1, 64, 1, 1, 0, 130, 1, 1, .kernel_object = load(words[1], words[2]),
@@ -111,6 +123,8 @@ int main(int count, char **words) {
   hsa_signal_store_screlease(queue->doorbell_signal, index + 1);  // ring
   if (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, 1000000, HSA_WAIT_STATE_BLOCKED) == 0) return 1;
   FLAW("reused") memset(arguments, 0, sizeof *arguments);
+  FLAW("unloaded") hsa_executable_destroy(executable);
+  FLAW("pending") hsa_signal_destroy(done);
   FLAW("destroyed") hsa_signal_destroy(gate);
   hsa_signal_subtract_screlease(gate, 1);
   while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED)) {}

@@ -55,6 +55,7 @@ fn each_flaw_of_a_packet_or_its_arguments_is_a_finding() {
         ("remainder", "`remainder_x` is 0, and the packet says 2"),
         ("dimensions", "`grid_dims` is 0"),
         ("reused", "`block_count_x` is 0"),
+        ("unloaded", "its executable was destroyed before it ran"),
         ("small-heap", "for its heap"),
         ("dirty-heap", "its heap is not zeroed"),
         ("fine-heap", "its heap is not coarse-grained"),
@@ -69,6 +70,7 @@ fn each_flaw_of_a_packet_or_its_arguments_is_a_finding() {
     }
     dispatch("overrun")
         .assert_fails(66, "error[out-of-bounds]: a kernel on device 0 reads 9 bytes");
+    dispatch("pending").assert_fails(66, "error[use-after-free]: `hsa_signal_destroy` is given");
     dispatch("destroyed").assert_fails(66, "`hsa_signal_subtract_screlease` cannot go on");
 }
 
@@ -91,14 +93,30 @@ fn wrong_cuda_calls_get_their_codes_with_a_reason() {
 fn a_fault_is_a_finding_even_if_the_client_ignores_the_code() {
     let scratch = Scratch::new();
     let (client, image) = (cuda_client(&scratch), scratch.cubin("hw/probe/probe.ptx"));
-    for (mode, kind) in [("freed", "invalid-access"), ("pageable", "host-memory-on-device")] {
+    for (mode, kind) in [
+        ("freed", "invalid-access"),
+        ("pageable", "host-memory-on-device"),
+        ("exit", "out-of-bounds"),
+    ] {
         let run = scratch.under("cuda", "--seed 1", &[&client, mode, &image]);
         assert_eq!(
             (run.status, run.first_finding()),
             (66, Some((kind.into(), line_of(CUDA_CLIENT, "// launch"))))
         );
     }
-    scratch.under("cuda", "--seed 1", &[&client, "polling", &image]).assert_says("right");
+}
+
+#[test]
+fn correct_cuda_programs_pass_under_each_schedule() {
+    let scratch = Scratch::new();
+    let client = cuda_client(&scratch);
+    for mode in ["sample", "callback", "polling"] {
+        for seed in ["0", "1", "2"] {
+            scratch
+                .under("cuda", "--seed", &[seed, &client, mode, "hw/probe/probe.ptx"])
+                .assert_says("right");
+        }
+    }
 }
 
 #[test]

@@ -86,6 +86,47 @@ fn each_version_of_code_object_is_launched() {
 }
 
 #[test]
+fn a_small_gpu_does_without_the_pool_for_malloc() {
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("small.toml"), "version = 1\nvendor = 'hsa'\ncapacity = '64 MiB'")
+        .unwrap();
+    let (program, small) = (
+        scratch.build_text(&mut gpu_cc(&[FAULTS]), "program"),
+        format!("sim:{}", scratch.path("small.toml").display()),
+    );
+    scratch.under("hsa", "--device hsa:0 --device", &[&small, &program]).assert_clean();
+}
+
+#[test]
+fn qualify_passes_a_program_only_if_it_runs_a_kernel() {
+    let scratch = Scratch::new();
+    let program = scratch.build_text(&mut gpu_cc(&[FAULTS]), "program");
+    for (mode, status, verdict) in
+        [("plain", 0, "program  passed"), ("idle", 2, "it launched no kernel")]
+    {
+        let folder = scratch.path(mode);
+        let run = scratch.under(
+            "hsa",
+            "",
+            &[
+                OFFSIM,
+                "qualify",
+                "--device",
+                "hsa:0",
+                "--cases",
+                "1",
+                "--output",
+                folder.to_str().unwrap(),
+                "--",
+                &program,
+                mode,
+            ],
+        );
+        assert!(run.status == status && run.stdout.contains(verdict), "{run:#?}");
+    }
+}
+
+#[test]
 fn the_image_is_chosen_by_architecture_and_none_is_no_pass() {
     let scratch = Scratch::new();
     let several = [
@@ -140,6 +181,11 @@ fn faults_and_failures_reach_the_user_through_the_hardware_path() {
             run("", &[&program, "freed"]).first_finding(),
             Some(("use-after-free".into(), line_of(FAULTS, "// freed")))
         );
+        run("", &[&program, "locked"]).assert_clean();
+        run("", &[&program, "child"]).assert_fails(2, "a child of `fork` cannot use a GPU");
+        run("", &[&program, "destructor"])
+            .assert_fails(2, "images are unloaded before destructor functions run");
+        run("--inject failed-copy=1", &[&program]).assert_fails(66, "error[device-failure]");
         run("", &[&unified, "kernel"]).assert_clean();
         run("--inject lost-device=4", &[&program]).assert_fails(66, "error[device-failure]");
         run("--inject out-of-memory=1+", &[&program]).assert_fails(66, "error[out-of-memory]");

@@ -73,10 +73,13 @@ fn conform_takes_every_gpu_that_is_present_and_calls_none_of_these_hardware() {
 fn qualify_records_a_gpu_and_shows_where_it_differs_from_the_model() {
     let scratch = Scratch::new();
     let folder = scratch.path("results");
+    // It stands for a GPU that is not quite like the model.
+    let profile = scratch.path("wide.toml");
+    std::fs::write(&profile, "version = 1\nalignment = 512\n").unwrap();
     let qualify = |program| {
         scratch.under(
             "cuda",
-            "",
+            &format!("--device sim:cuda --device sim:{}", profile.display()),
             &[
                 OFFSIM,
                 "qualify",
@@ -91,20 +94,22 @@ fn qualify_records_a_gpu_and_shows_where_it_differs_from_the_model() {
             ],
         )
     };
-    // This driver lands work at once, and the model as late as it may.
     let run = qualify("false");
     assert_eq!(
         (run.status, &run.stdout),
         (2, &std::fs::read_to_string(folder.join("summary.txt")).unwrap())
     );
-    insta::assert_snapshot!(run.stdout.replace(folder.to_str().unwrap(), "FOLDER"));
+    insta::assert_snapshot!(run.stdout.replace(folder.parent().unwrap().to_str().unwrap(), "."));
     qualify("true").assert_fails(2, "is not empty");
 
     let recording = folder.join("gpu.recording");
     let text = std::fs::read_to_string(&recording).unwrap();
     assert!(
         text.contains("\norigin simulated\n")
-            && text.contains("\nproduct sim:cuda (simulated), sm_90, CUDA 12.9\n")
+            && text.contains(&format!(
+                "\nproduct sim:{} (simulated), sm_90, CUDA 12.9\n",
+                profile.display()
+            ))
     );
     let compared = scratch
         .command()

@@ -97,6 +97,14 @@ unsafe extern "C" fn target(
             Message::new(text).at(Trace::here(site)).help(offsim_check::session::how_to_build()),
         );
     }
+    if !hardware::gpus().is_empty()
+        && args.teams[1..].iter().chain(&args.threads[1..]).any(|&it| it > 1)
+    {
+        session::fail(
+            Message::new("a launch of several dimensions is not supported on a GPU")
+                .at(Trace::here(site)),
+        );
+    }
     let &KernelArgs { count, bases, begins, sizes, types, names, mappers, .. } = args;
     let positive = |value: i32| u32::try_from(value).ok().filter(|&value| value > 0);
     let grid = Grid {

@@ -82,7 +82,10 @@ impl Function {
             None => {
                 let kernel =
                     module.simulator.devices[module.device].find_kernel(twin, name).ok()?;
-                Some(StandIn::Region(kernel, module.image.environment_of(name, &module.bytes)?))
+                Some(StandIn::Region(
+                    kernel,
+                    module.image.environment_of(name, &module.bytes).unwrap_or_default(),
+                ))
             }
         };
         let is_probe = name == PROBE_KERNEL && *parameters == [0..8, 8..16, 16..24, 24..32];

@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use offsim_check::{Message, Trace};
 use offsim_runtime::{Device, DeviceAddr, Site};
-use offsim_sim::{Address, DriverError, Error, Platform, Profile, Vendor};
+use offsim_sim::{Address, DriverError, Error, Platform, Profile, Schedule, Vendor};
+use parking_lot::{Condvar, Mutex};
 
 use self::evidence::Evidence;
 use crate::call::Call;
@@ -26,6 +27,8 @@ use crate::{host_faults, offload, session, simulation, sites};
 const DRAIN_INTERVAL: Duration = Duration::from_secs(1);
 
 static SIMULATOR: OnceLock<Simulator> = OnceLock::new();
+static IS_DRAIN_DUE: Mutex<bool> = Mutex::new(false);
+static DRAIN_BELL: Condvar = Condvar::new();
 
 /// What both faces stand on.
 pub struct Simulator {
@@ -50,7 +53,10 @@ fn start(vendor: Vendor) -> Option<&'static Simulator> {
         let drained = Arc::clone(&platform);
         spawn(move || {
             loop {
-                std::thread::sleep(DRAIN_INTERVAL);
+                let mut is_due = IS_DRAIN_DUE.lock();
+                DRAIN_BELL.wait_while_for(&mut is_due, |is_due| !*is_due, DRAIN_INTERVAL);
+                *is_due = false;
+                drop(is_due);
                 drained.drain();
             }
         });
@@ -89,8 +95,17 @@ impl Simulator {
 
     /// The last checks, as the process ends.
     pub fn finish(&self) {
+        self.platform.drain_at_exit();
         self.devices.iter().for_each(|device| device.inspect_memory());
         self.evidence.report_news(&self.platform, || Site::UNKNOWN);
+    }
+
+    /// Under an eager schedule, has the driver's own thread call the host function that was just queued.
+    fn after_host_function(&self) {
+        if self.platform.options().schedule == Schedule::Eager {
+            *IS_DRAIN_DUE.lock() = true;
+            DRAIN_BELL.notify_one();
+        }
     }
 
     fn profile(&self, device: usize) -> &Profile {
@@ -169,7 +184,7 @@ unsafe fn list<'a, T>(start: *const T, count: usize) -> Result<&'a [T], Error> {
 }
 
 /// Ends each call: reports what has happened meanwhile, and gives the reason for an error, which a real
-/// driver would not. An error that is an answer to a question needs none.
+/// driver would not. offsim's own runtime explains what it cannot work around.
 fn conclude<Code: Display>(call: Call, error: Option<&DriverError<Code>>) {
     if let Some(simulator) = existing() {
         simulation::report_injections(&simulator.platform, || site_of(call));
@@ -185,7 +200,8 @@ fn conclude<Code: Display>(call: Call, error: Option<&DriverError<Code>>) {
                 | Error::OutOfMemory
         )
     };
-    if let Some(error) = error.filter(|it| !is_told(&it.cause)) {
+    if let Some(error) = error.filter(|it| !is_told(&it.cause) && offload::working_for().is_none())
+    {
         let site = site_of(call);
         if session::is_new(site, &format!("{} {}", call.name(), error.code)) {
             session::notice(

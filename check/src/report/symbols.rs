@@ -136,7 +136,14 @@ fn tidy(path: &str) -> String {
 
 /// Turns `__omp_offloading_<id>_<id>_main_l23_omp_outlined` into `main (target region at line 23)`.
 fn function_name(symbol: &str) -> String {
-    let demangle = |name: &str| addr2line::demangle_auto(name.into(), None).into_owned();
+    // A C function can have the name of a mangled type, as `d` is `double`.
+    let demangle = |name: &str| {
+        if name.starts_with('_') {
+            addr2line::demangle_auto(name.into(), None).into_owned()
+        } else {
+            name.into()
+        }
+    };
     match crate::kernel_origin(symbol) {
         Some((function, line)) => format!("{} (target region at line {line})", demangle(function)),
         None => demangle(symbol),
@@ -160,6 +167,7 @@ mod tests {
                 "Cargo::total() (target region at line 17)",
             ),
             ("helper", "helper"),
+            ("d", "d"),
         ] {
             assert_eq!(function_name(symbol), name);
         }

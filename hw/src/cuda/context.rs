@@ -4,11 +4,12 @@ use std::ffi::{CString, c_int, c_void};
 use std::sync::Arc;
 
 use offsim_gpu::cuda::*;
+use offsim_gpu::image::Kernel;
 use offsim_runtime::device::{DeviceError, PointerInfo, Pool, Result, Rows};
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 
 use super::check;
-use crate::backend::{Backend, Function, Memory, Place};
+use crate::backend::{Backend, Function, Memory, Place, copy_on_host};
 use crate::{Gpu, Shape};
 
 struct Retained {
@@ -161,6 +162,42 @@ impl Context {
     }
 }
 
+impl Context {
+    /// For a pageable end of which only a part is registered, which the driver refuses.
+    ///
+    /// # Safety
+    /// As for [`Backend::copy`].
+    unsafe fn copy_through_buffer(
+        &self,
+        stream: &Object,
+        from: Place,
+        to: Place,
+        rows: Rows,
+    ) -> Result<()> {
+        let mut buffer = Vec::<u8>::new();
+        buffer.try_reserve_exact(rows.width * rows.count).map_err(|_| DeviceError::OutOfMemory)?;
+        let between = Place { address: buffer.as_mut_ptr() as usize, memory: Memory::Pageable };
+        let (inward, outward) = (
+            Rows { destination_pitch: rows.width, ..rows },
+            Rows { source_pitch: rows.width, ..rows },
+        );
+        self.synchronize(stream)?;
+        // SAFETY: as this method requires, and the buffer has room and outlives the wait.
+        unsafe {
+            let by_driver = |from, to, rows| {
+                self.call(|api| self.queue_rows(api, stream.handle, from, to, rows))
+                    .and(self.synchronize(stream))
+            };
+            if from.memory == Memory::Pageable {
+                copy_on_host(from, between, inward);
+                by_driver(between, to, outward)
+            } else {
+                by_driver(from, between, inward).map(|()| copy_on_host(between, to, outward))
+            }
+        }
+    }
+}
+
 impl Backend for Context {
     type Stream = Object;
     type Event = Object;
@@ -289,7 +326,15 @@ impl Backend for Context {
             self.synchronize(stream)?;
         }
         // SAFETY: as this method requires.
-        self.call(|api| unsafe { self.queue_rows(api, stream.handle, from, to, rows) })?;
+        let queue = |api: &Api| unsafe { self.queue_rows(api, stream.handle, from, to, rows) };
+        match self.retained.status(queue) {
+            CUDA_ERROR_INVALID_VALUE if [from.memory, to.memory].contains(&Memory::Pageable) => {
+                // SAFETY: likewise.
+                return unsafe { self.copy_through_buffer(stream, from, to, rows) };
+            }
+            CUDA_ERROR_UNKNOWN => return Err(DeviceError::CopyFailed),
+            status => check(self.retained.api, status)?,
+        }
         if to.memory == Memory::Pageable { self.synchronize(stream) } else { Ok(()) }
     }
 
@@ -309,7 +354,10 @@ impl Backend for Context {
         let image = [image, &[0][..]].concat();
         // SAFETY: it is a whole image, and the caller trusts its code.
         match self.ask(|api, module| unsafe { (api.cuModuleLoadData)(module, image.as_ptr()) }) {
-            Err(DeviceError::Backend(why)) => Err(DeviceError::BadImage(why)),
+            Err(DeviceError::Backend(why)) => Err(DeviceError::BadImage(format!(
+                "{why}; it supports {}, and no image from a later major version",
+                self.gpu.driver_version
+            ))),
             module => Ok(self.own(module?, self.retained.api.cuModuleUnload)),
         }
     }
@@ -322,7 +370,7 @@ impl Backend for Context {
         Ok(DeviceAddr(start).span(len))
     }
 
-    fn kernel(&self, module: &Object, name: &str) -> Result<Function<Handle>> {
+    fn kernel(&self, module: &Object, Kernel { name, .. }: &Kernel) -> Result<Function<Handle>> {
         // SAFETY: the module is live, and the name a C string.
         unsafe {
             let handle = self.find(name, |api, name, handle| {

@@ -43,14 +43,15 @@ fn check(api: &Api, status: Status) -> Result<(), DeviceError> {
         CUDA_ERROR_PEER_ACCESS_UNSUPPORTED | CUDA_ERROR_NOT_SUPPORTED => {
             DeviceError::Unsupported(format!("a call that gives {}", api.name_of(status)))
         }
-        CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_INVALID_ADDRESS_SPACE | CUDA_ERROR_INVALID_PC => {
-            fault(FaultCause::IllegalAddress)
-        }
+        CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUDA_ERROR_INVALID_ADDRESS_SPACE
+        | CUDA_ERROR_INVALID_PC
+        | CUDA_ERROR_LAUNCH_FAILED => fault(FaultCause::IllegalAddress),
         CUDA_ERROR_MISALIGNED_ADDRESS => fault(FaultCause::MalformedAddress),
         CUDA_ERROR_ASSERT => fault(FaultCause::Assertion),
         CUDA_ERROR_HARDWARE_STACK_ERROR => fault(FaultCause::StackOverflow),
         CUDA_ERROR_ILLEGAL_INSTRUCTION => fault(FaultCause::TRAP),
-        CUDA_ERROR_ECC_UNCORRECTABLE | CUDA_ERROR_LAUNCH_TIMEOUT | CUDA_ERROR_LAUNCH_FAILED => {
+        CUDA_ERROR_ECC_UNCORRECTABLE | CUDA_ERROR_LAUNCH_TIMEOUT | CUDA_ERROR_DEINITIALIZED => {
             DeviceError::Lost
         }
         _ => DeviceError::Backend(format!("the driver gives {}", api.name_of(status))),

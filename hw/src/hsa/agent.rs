@@ -4,17 +4,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use offsim_gpu::hsa::{self, *};
-use offsim_gpu::image::CodeObjectVersion;
+use offsim_gpu::image::{self, CodeObjectVersion};
 use offsim_runtime::device::{DeviceError, PointerInfo, Pool, Result, Rows};
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 use parking_lot::Mutex;
 
-use super::Hsa;
 use super::executable::{Executable, Kernel};
 use super::kernarg::{self, HEAP_BYTES, Implicit};
 use super::memory::{Shelf, Source};
 use super::queue::Queue;
 use super::stream::{Chain, Frontier};
+use super::{Hsa, require_running};
 use crate::backend::{Backend, Function, Place};
 use crate::{Gpu, Shape};
 
@@ -46,6 +46,8 @@ impl Agent {
         if let Some(address) = *heap {
             return Ok(address);
         }
+        // A fill would never return.
+        require_running()?;
         let (hsa, address) = (self.hsa, self.own.allocate(HEAP_BYTES)?);
         // SAFETY: it has so many words, and nothing else knows of it.
         unsafe {
@@ -205,8 +207,8 @@ impl Backend for Agent {
         module.global(name)
     }
 
-    fn kernel(&self, module: &Executable, name: &str) -> Result<Function<Kernel>> {
-        Ok(Function { handle: module.kernel(name)?, max_threads: self.gpu.limits.max_threads })
+    fn kernel(&self, module: &Executable, kernel: &image::Kernel) -> Result<Function<Kernel>> {
+        Ok(Function { handle: module.kernel(kernel)?, max_threads: self.gpu.limits.max_threads })
     }
 
     unsafe fn launch(

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use offsim_gpu::hsa::*;
-use offsim_gpu::image::{CodeObjectVersion, Target};
+use offsim_gpu::image::{self, CodeObjectVersion, Target};
 use offsim_runtime::device::{DeviceError, Result};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 
@@ -104,13 +104,13 @@ impl Executable {
             .span(get(HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE)?))
     }
 
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+    pub fn kernel(
+        &self,
+        image::Kernel { name, has_dynamic_stack, .. }: &image::Kernel,
+    ) -> Result<Kernel> {
         let get = self.symbol(&format!("{name}.kd"), HSA_SYMBOL_KIND_KERNEL)?;
-        let least_stack = if get(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK)? != 0 {
-            DYNAMIC_STACK_BYTES
-        } else {
-            0
-        };
+        // ROCr 5.2 says of every kernel that it has none.
+        let least_stack = if *has_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
         Ok(Kernel {
             object: get(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)?,
             version: self.version,

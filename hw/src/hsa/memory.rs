@@ -25,7 +25,7 @@ impl Source {
                 > hsa.info(
                     hsa.0.hsa_amd_memory_pool_get_info,
                     self.pool,
-                    HSA_AMD_MEMORY_POOL_INFO_SIZE,
+                    HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE,
                 )?
             {
                 return Err(DeviceError::OutOfMemory);

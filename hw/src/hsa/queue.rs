@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use offsim_gpu::hsa::{self, *};
 use offsim_runtime::device::Result;
+use parking_lot::Mutex;
 
 use super::{FAILURE, Hsa, require_running};
 
@@ -15,6 +16,8 @@ const FENCES: u32 = HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_
 pub(super) struct Queue {
     hsa: Hsa,
     raw: *mut hsa::Queue,
+    /// Keeps the doorbell from going backwards, as ROCr passes its value straight to the GPU.
+    writing: Mutex<()>,
 }
 
 // SAFETY: it is made for several producers, and its fields never change.
@@ -47,7 +50,7 @@ impl Queue {
                     it,
                 )
             })?;
-            Ok(Self { hsa, raw })
+            Ok(Self { hsa, raw, writing: Mutex::default() })
         }
     }
 
@@ -60,6 +63,7 @@ impl Queue {
     /// # Safety
     /// The packet is sound, and all that it and `after` name stays until it is done.
     pub unsafe fn dispatch(&self, after: &[Handle], packet: DispatchPacket) -> Result<()> {
+        let _writing = self.writing.lock();
         let slots = BarrierPacket::default().dep_signal.len();
         // SAFETY: both structs are 64 bytes of integers. The rest is as this method requires.
         unsafe {

@@ -102,7 +102,7 @@ impl Chain {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let mut outcome = Ok(());
+        let mut outcome = require_running();
         while !self.steps.is_empty() {
             outcome = outcome.and(self.retire_oldest());
         }

@@ -5,28 +5,11 @@ use offsim_runtime::device::{Result, Rows};
 
 use super::Agent;
 use super::stream::Chain;
-use crate::backend::{Memory, Place};
+use crate::backend::{Memory, Place, copy_on_host};
 
 const STAGING_BYTES: usize = 4 << 20;
 /// What a rectangle's starts and pitches must be multiples of.
 const WORD: usize = size_of::<u32>();
-
-impl Place {
-    fn advanced(self, bytes: usize) -> Self {
-        Self { address: self.address + bytes, ..self }
-    }
-}
-
-/// # Safety
-/// The host can use both ends.
-unsafe fn copy_on_host(from: Place, to: Place, rows: Rows) {
-    for row in 0..rows.count {
-        let (from, to) =
-            (from.advanced(row * rows.source_pitch), to.advanced(row * rows.destination_pitch));
-        // SAFETY: as this function requires.
-        unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, rows.width) };
-    }
-}
 
 impl Agent {
     /// # Safety

@@ -40,6 +40,7 @@ error_codes! {
         InvalidImage = 200 INVALID_IMAGE,
         InvalidContext = 201 INVALID_CONTEXT,
         NoBinaryForGpu = 209 NO_BINARY_FOR_GPU,
+        EccUncorrectable = 214 ECC_UNCORRECTABLE,
         UnsupportedLimit = 215 UNSUPPORTED_LIMIT,
         PeerAccessUnsupported = 217 PEER_ACCESS_UNSUPPORTED,
         FileNotFound = 301 FILE_NOT_FOUND,
@@ -85,7 +86,8 @@ impl From<Error> for CudaError {
                     _ => Code::IllegalAddress,
                 }
             }
-            Error::Lost | Error::BadLaunch(_) => Code::LaunchFailed,
+            Error::Lost => Code::EccUncorrectable,
+            Error::BadLaunch(_) => Code::LaunchFailed,
             Error::NotPermitted => Code::NotPermitted,
             Error::CopyFailed | Error::Deadlock(_) | Error::Setup(_) | Error::Native(_) => {
                 Code::Unknown

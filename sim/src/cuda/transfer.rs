@@ -1,15 +1,15 @@
 //! Copies and fills, and when their calls return.
 
-use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::Rows;
+use offsim_runtime::{DeviceAddr, DeviceSpan};
 
 use super::{Cuda, Result, Stream};
-use crate::Error;
 use crate::agent::Agents;
 use crate::inject::Call;
 use crate::memory::{Address, Home};
 use crate::transfer::{Copy, End, Fill};
 use crate::work::Work;
+use crate::{Error, Vendor};
 
 /// `CU_DEVICE_ATTRIBUTE_MAX_PITCH`.
 pub const MAX_PITCH: usize = i32::MAX as usize;
@@ -155,6 +155,9 @@ impl Cuda {
         let mut copy = Copy::new(End::anywhere(from), End::anywhere(to), rows);
         let [source, destination] = copy.requests()?.map(|end| platform.check(self.device, end));
         let returns = Returns::of(form, source?, destination?);
+        if copy.requests()?.iter().any(|end| self.is_partly_registered(end.span())) {
+            return Err(Error::InvalidArgument("only a part of a range is registered").into());
+        }
         if copy.overlaps_itself() {
             return Err(Error::InvalidArgument("the source and the destination overlap").into());
         }
@@ -165,6 +168,13 @@ impl Cuda {
         }
         let op = self.queue(stream, Work::Copy(copy))?;
         if returns == Returns::AfterCompletion { self.wait(&[op]) } else { Ok(()) }
+    }
+
+    fn is_partly_registered(&self, span: DeviceSpan) -> bool {
+        let locks = self.platform.memory.space.locks.read();
+        let mut registered =
+            locks.iter().filter(|lock| lock.vendor == Vendor::Cuda).map(|lock| lock.alias);
+        registered.any(|range| !range.covers(span) && !range.intersection(span).is_empty())
     }
 
     fn fill(&self, form: Form, start: DeviceAddr, element: Element, count: usize) -> Result<()> {

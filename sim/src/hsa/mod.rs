@@ -50,6 +50,7 @@ error_codes! {
         InvalidSymbolName = 0x1013 _INVALID_SYMBOL_NAME,
         Exception = 0x1016 _EXCEPTION,
         InvalidExecutableSymbol = 0x1019 _INVALID_EXECUTABLE_SYMBOL,
+        InvalidFile = 0x1020 _INVALID_FILE,
         InvalidCodeObjectReader = 0x1021 _INVALID_CODE_OBJECT_READER,
         Fatal = 0x1026 _FATAL,
     }

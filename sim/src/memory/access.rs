@@ -33,6 +33,11 @@ impl Address {
         self.address
     }
 
+    /// Whether it is the host's own memory, of which the model knows nothing.
+    pub(crate) fn is_trusted(self) -> bool {
+        self.is_trusted
+    }
+
     pub(crate) fn advanced(self, bytes: usize) -> Self {
         Self { address: self.address + bytes, ..self }
     }

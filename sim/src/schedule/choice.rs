@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::graph::{Graph, Op, OpId, Stall};
+use super::graph::{Graph, Op, OpId, OperationKind, Stall};
 use crate::Schedule;
 use crate::dice::Dice;
 
@@ -15,7 +15,8 @@ pub(crate) enum Runner {
     /// Whichever is in a call.
     AnyThread,
     /// The one that queued it, or one that waits for it. A program's own kernel keeps its thread
-    /// until it ends, and may be waiting for what another thread has yet to do.
+    /// until it ends, and may be waiting for what another thread has yet to do. A host function may be
+    /// waiting for the very thread that queued it, so only a wait runs that.
     ItsOwnThread,
 }
 
@@ -51,7 +52,8 @@ impl Chooser {
         let is_needed = |id: &OpId| matches!(why, Occasion::Waiting(all) if all.contains(id));
         let (runner, thread) = (self.runner, super::this_thread());
         let may_run = |(id, op): &(OpId, &Op<W>)| {
-            runner == Runner::AnyThread || op.thread == thread || is_needed(id)
+            let is_own = op.thread == thread && op.label.kind != OperationKind::HostFunction;
+            runner == Runner::AnyThread || is_own || is_needed(id)
         };
         let ready_from =
             |first| graph.ready.range(first..).map(|&id| (id, &graph.ops[&id])).filter(may_run);

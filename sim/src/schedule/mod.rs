@@ -193,24 +193,19 @@ impl<W> Scheduler<W> {
         ops.iter().all(|&id| state.graph.is_done(id))
     }
 
-    /// Waits until these are all done.
-    pub fn wait(&self, ops: &[OpId], performer: &impl Performer<W>) -> Result<()> {
-        self.wait_within(ops, self.patience, performer)
+    /// Runs all that is ready or becomes so, and waits for nothing.
+    pub fn run_all(&self, performer: &impl Performer<W>) {
+        self.drain(&mut self.state.lock(), |_| true, performer);
     }
 
-    /// The same, with so much patience for other threads.
-    pub fn wait_within(
-        &self,
-        ops: &[OpId],
-        patience: Duration,
-        performer: &impl Performer<W>,
-    ) -> Result<()> {
+    /// Waits until these are all done.
+    pub fn wait(&self, ops: &[OpId], performer: &impl Performer<W>) -> Result<()> {
         let mut rest = ops.iter().peekable();
         let is_over = |graph: &Graph<W>| {
             while rest.next_if(|&&id| graph.is_done(id)).is_some() {}
             rest.peek().is_none()
         };
-        self.wait_until(is_over, || ops.to_vec(), String::new, patience, performer)
+        self.wait_until(is_over, || ops.to_vec(), String::new, self.patience, performer)
     }
 
     /// Waits until a signal's value is `accepted`.

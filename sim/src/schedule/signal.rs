@@ -52,6 +52,11 @@ impl Signal {
         self.0.value.load(Ordering::Acquire)
     }
 
+    /// Whether queued work has yet to decrement it.
+    pub fn is_pending(&self) -> bool {
+        !self.links().producers.is_empty()
+    }
+
     pub(super) fn set(&self, value: i64) {
         self.0.value.store(value, Ordering::Release);
     }

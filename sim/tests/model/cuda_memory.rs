@@ -339,3 +339,19 @@ fn a_stream_reuses_what_it_is_to_free_and_frees_it_once() {
     }
     cuda.synchronize().unwrap();
 }
+
+#[test]
+fn a_copy_cannot_cross_the_end_of_a_registered_range() {
+    let cuda = cuda();
+    let (host, block) = (pageable(cuda.platform(), 0), cuda.mem_alloc(64).unwrap());
+    cuda.mem_host_register(host + 8, 8).unwrap();
+    for (offset, len, is_refused) in
+        [(0, 8, false), (8, 8, false), (4, 8, true), (12, 8, true), (0, 64, true)]
+    {
+        assert_eq!(
+            [cuda.memcpy(block, host + offset, len), cuda.memcpy(host + offset, block, len)]
+                .map(|it| it.is_err()),
+            [is_refused; 2]
+        );
+    }
+}

@@ -94,7 +94,7 @@ fn a_lost_device_drops_its_queued_work_and_stays_lost() {
         code(cuda.synchronize()),
         code(cuda.mem_alloc(4)),
     ];
-    assert_eq!(calls, [cuda::Code::LaunchFailed; 3]);
+    assert_eq!(calls, [cuda::Code::EccUncorrectable; 3]);
     assert!((0..100).all(|_| peek(cuda.platform(), flag) == 0));
     cuda.platform().cuda(1).unwrap().mem_alloc(4).unwrap();
 }

@@ -112,6 +112,15 @@ driver_calls! {
         }
     }
 
+    fn cuDeviceComputeCapability(major: Out<u32>, minor: Out<u32>, number: c_int) {
+        device(number).and(major.put(COMPUTE_CAPABILITY / 10)).and(minor.put(COMPUTE_CAPABILITY % 10))
+    }
+
+    fn cuDeviceGetPCIBusId(out: Out<u8>, len: c_int, number: c_int) {
+        let id = format!("0000:{:02x}:00.0\0", device(number)?.device());
+        if len < id.len() as c_int { invalid("there is no room for the id") } else { out.put_bytes(id.as_bytes()) }
+    }
+
     fn cuDeviceCanAccessPeer(out: Out<c_int>, number: c_int, peer: c_int) {
         out.set(|| Ok(device(number)?.can_access_peer(device(peer)?).into()))
     }

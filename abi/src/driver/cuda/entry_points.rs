@@ -12,6 +12,9 @@ use crate::driver::{Out, driver_calls};
 fn suffixes(name: &str, version: c_int) -> &'static [&'static str] {
     match (name, version) {
         ("cuCtxGetDevice" | "cuCtxSynchronize", ..13_000) | ("cuGetProcAddress", ..12_000) => &[""],
+        ("cuCtxCreate", 12_050..) => &["_v4"],
+        ("cuCtxCreate", 11_040..) => &["_v3"],
+        ("cuMemPrefetchAsync", ..12_020) => &[""],
         _ => &["_v2", ""],
     }
 }
@@ -64,7 +67,8 @@ driver_calls! {
     fn cuGetErrorName | cuGetErrorString(status: Status, out: Out<*const u8>) {
         let name = Code::ALL.iter().find(|&&code| code as Status == status).map(|code| code.c_name());
         let name = name.or((status == CUDA_SUCCESS).then_some("CUDA_SUCCESS\0"));
+        let name = name.or((status < CUDA_ERROR_UNKNOWN).then_some("an error that the simulated driver never gives\0"));
         out.set(|| -> Result<_> { Ok(name.map_or(std::ptr::null(), str::as_ptr)) })?;
-        name.map_or(invalid("this driver never gives that code"), |_| Ok(()))
+        name.map_or(invalid("there is no such code"), |_| Ok(()))
     }
 }

@@ -6,16 +6,17 @@ use offsim_gpu::cuda::*;
 use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::Pool;
 use offsim_sim::Error;
-use offsim_sim::cuda::{Cuda, MemoryType, PointerAttributes, Result};
+use offsim_sim::cuda::{Code, Cuda, MemoryType, PointerAttributes, Result};
 
 use super::contexts::{current, handle_of};
 use super::streams::stream;
-use super::{finish, invalid, require_flags, simulator, unsupported};
+use super::{finish, invalid, refused, require_flags, simulator, unsupported};
 use crate::call::Call;
 use crate::driver::{Out, driver_calls, list, site_of};
 
 /// What `cuPointerGetAttributes` gives as the device of an unknown address.
 const NO_DEVICE: c_int = -2;
+const PITCH_UNIT: usize = 512;
 
 fn allocated(
     call: Call,
@@ -70,6 +71,15 @@ driver_calls! {
         out.set(|| allocated(call, context, Pool::Device, size, context.mem_alloc(size)))
     }
 
+    fn cuMemAllocPitch_v2[call](out: Out<DeviceAddr>, pitch: Out<usize>, width: usize, height: usize, element: u32) {
+        let (context, row) = (current()?, width.checked_next_multiple_of(PITCH_UNIT).unwrap_or(usize::MAX));
+        if ![4, 8, 16].contains(&element) {
+            return invalid("an element has 4, 8 or 16 bytes");
+        }
+        let size = pitch.put::<usize, Error>(row).map(|()| row.saturating_mul(height))?;
+        out.set(|| allocated(call, context, Pool::Device, size, context.mem_alloc(size)))
+    }
+
     fn cuMemAllocAsync[call](out: Out<DeviceAddr>, size: usize, handle: Handle) {
         let (context, stream) = stream(handle)?;
         out.set(|| allocated(call, context, Pool::Device, size, context.mem_alloc_async(size, stream)))
@@ -110,6 +120,23 @@ driver_calls! {
     fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) {
         let bytes = current()?.mem_get_info()?;
         free.put(bytes.0).and(total.put(bytes.1))
+    }
+
+    fn cuMemGetAddressRange_v2(start: Out<DeviceAddr>, len: Out<usize>, address: DeviceAddr) {
+        let Ok(found) = current()?.pointer_attributes(address) else { return refused(Code::NotFound, "the driver does not know the address") };
+        start.set_if_asked(found.range.start());
+        len.set_if_asked(found.range.len());
+        Ok(())
+    }
+
+    /// Where pages are is a matter of timing.
+    fn cuMemPrefetchAsync | cuMemPrefetchAsync_v2 | cuMemAdvise | cuMemAdvise_v2(address: DeviceAddr, len: usize) {
+        let context = current()?;
+        match context.pointer_attributes(address) {
+            Ok(found) if found.memory_type == MemoryType::Managed && found.range.covers(address.span(len)) => Ok(()),
+            Err(_) if context.platform().options().reaches_pageable_memory(context.device()) => Ok(()),
+            _ => invalid("the range is not managed memory"),
+        }
     }
 
     fn cuMemHostRegister_v2(address: usize, len: usize, _flags: u32) {

@@ -1,19 +1,27 @@
 //! Streams, events and host functions.
 
 use offsim_gpu::cuda::*;
-use offsim_sim::cuda::{Cuda, Event, Result, Stream, StreamFlags};
+use offsim_sim::cuda::{Code, Cuda, Event, Result, Stream, StreamFlags};
 
 use super::contexts::current;
-use super::{finish, invalid, live, require_flags, retained};
+use super::{finish, invalid, live, refused, require_flags, retained, simulator};
 use crate::driver::table::Table;
-use crate::driver::{Out, driver_calls};
+use crate::driver::{Out, Simulator, driver_calls};
 
 const LEGACY: [Handle; 2] = [0, 1];
 const PER_THREAD: Handle = 2;
 
 /// With each one's device.
 static STREAMS: Table<(usize, Stream)> = Table::new();
-static EVENTS: Table<(usize, Event)> = Table::new();
+static EVENTS: Table<(usize, Event, Clock)> = Table::new();
+
+/// Whether an event has a time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clock {
+    Disabled,
+    Unset,
+    Set,
+}
 
 /// A stream and its context, which for a default stream is the current one.
 pub fn stream(handle: Handle) -> Result<(&'static Cuda, Stream)> {
@@ -25,7 +33,7 @@ pub fn stream(handle: Handle) -> Result<(&'static Cuda, Stream)> {
 }
 
 fn event(handle: Handle) -> Result<(&'static Cuda, Event)> {
-    live(EVENTS.get(handle)).and_then(|(device, event)| Ok((retained(device)?, event)))
+    live(EVENTS.get(handle)).and_then(|(device, event, _)| Ok((retained(device)?, event)))
 }
 
 driver_calls! {
@@ -58,19 +66,22 @@ driver_calls! {
         let (context, stream) = stream(handle)?;
         let Some(function) = function else { return invalid("the function is null") };
         // SAFETY: it is the program's own function, with its own data.
-        context.launch_host_func(stream, move || unsafe { function(data) })
+        context.launch_host_func(stream, move || unsafe { function(data) })?;
+        simulator().map(Simulator::after_host_function)
     }
 
     fn cuStreamAddCallback(handle: Handle, callback: Option<unsafe extern "C" fn(Handle, Status, usize)>, data: usize, flags: u32) {
         let (context, stream) = require_flags(flags, 0).and(stream(handle))?;
         let Some(callback) = callback else { return invalid("the function is null") };
         // SAFETY: it is the program's own function, with its own data.
-        context.stream_add_callback(stream, move |status| unsafe { callback(handle, status.err().map_or(CUDA_SUCCESS, |it| it.code as Status), data) })
+        context.stream_add_callback(stream, move |status| unsafe { callback(handle, status.err().map_or(CUDA_SUCCESS, |it| it.code as Status), data) })?;
+        simulator().map(Simulator::after_host_function)
     }
 
     fn cuEventCreate(out: Out<Handle>, flags: u32) {
         let context = require_flags(flags, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS).and(current())?;
-        out.set(|| Ok(EVENTS.add((context.device(), context.event_create()?))))
+        let clock = if flags & CU_EVENT_DISABLE_TIMING == 0 { Clock::Unset } else { Clock::Disabled };
+        out.set(|| Ok(EVENTS.add((context.device(), context.event_create()?, clock))))
     }
 
     fn cuEventDestroy | cuEventDestroy_v2(handle: Handle) {
@@ -80,7 +91,10 @@ driver_calls! {
 
     fn cuEventRecord(handle: Handle, recorded: Handle) {
         let (context, stream) = stream(recorded)?;
-        context.event_record(event(handle)?.1, stream)
+        let (device, event, clock) = live(EVENTS.get(handle))?;
+        context.event_record(event, stream)?;
+        EVENTS.insert(handle, (device, event, if clock == Clock::Unset { Clock::Set } else { clock }));
+        Ok(())
     }
 
     fn cuEventQuery(handle: Handle) {
@@ -91,7 +105,16 @@ driver_calls! {
         event(handle).and_then(|(context, event)| context.event_synchronize(event))
     }
 
-    fn cuEventElapsedTime | cuEventElapsedTime_v2() {
-        super::unsupported("timing")
+    /// No time passes in the model.
+    fn cuEventElapsedTime | cuEventElapsedTime_v2(out: Out<f32>, start: Handle, end: Handle) {
+        if [start, end].into_iter().any(|it| EVENTS.get(it).is_none_or(|(.., clock)| clock != Clock::Set)) {
+            return refused(Code::InvalidHandle, "an event has not been recorded, or has no timing");
+        }
+        [start, end].into_iter().try_for_each(|it| event(it).and_then(|(context, event)| context.event_query(event)))?;
+        out.put(0f32)
+    }
+
+    fn cuCtxGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) {
+        current().map(|_| [least, greatest].into_iter().for_each(|out| out.set_if_asked(0)))
     }
 }

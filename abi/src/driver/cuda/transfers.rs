@@ -90,23 +90,20 @@ fn fill(start: DeviceAddr, value: impl Into<Element>, count: usize, handle: Hand
     stream(handle).and_then(|(context, stream)| context.memset_async(start, value, count, stream))
 }
 
-fn fill_rows<T: Into<Element> + Copy>(
+/// Rows of `width` elements of so many bytes.
+fn each_row(
     start: DeviceAddr,
     pitch: usize,
-    value: T,
+    element: usize,
     width: usize,
     height: usize,
-    handle: Handle,
+    fill: impl Fn(DeviceAddr) -> Result<()>,
 ) -> Result<()> {
-    if !pitch.is_multiple_of(size_of::<T>())
-        || height > 1 && pitch < width.saturating_mul(size_of::<T>())
-    {
+    if !pitch.is_multiple_of(element) || height > 1 && pitch < width.saturating_mul(element) {
         return invalid("the pitch is misaligned, or below the width");
     }
     // The last first, so that an overrun writes nothing.
-    (0..height)
-        .rev()
-        .try_for_each(|row| fill(start + row.saturating_mul(pitch), value, width, handle))
+    (0..height).rev().try_for_each(|row| fill(start + row.saturating_mul(pitch)))
 }
 
 driver_calls! {
@@ -151,15 +148,27 @@ driver_calls! {
     fn cuMemsetD16Async(start: DeviceAddr, value: u16, count: usize, handle: Handle) { fill(start, value, count, handle) }
     fn cuMemsetD32Async(start: DeviceAddr, value: u32, count: usize, handle: Handle) { fill(start, value, count, handle) }
 
+    fn cuMemsetD2D8_v2(start: DeviceAddr, pitch: usize, value: u8, width: usize, height: usize) {
+        each_row(start, pitch, size_of_val(&value), width, height, |row| current()?.memset(row, value, width))
+    }
+
+    fn cuMemsetD2D16_v2(start: DeviceAddr, pitch: usize, value: u16, width: usize, height: usize) {
+        each_row(start, pitch, size_of_val(&value), width, height, |row| current()?.memset(row, value, width))
+    }
+
+    fn cuMemsetD2D32_v2(start: DeviceAddr, pitch: usize, value: u32, width: usize, height: usize) {
+        each_row(start, pitch, size_of_val(&value), width, height, |row| current()?.memset(row, value, width))
+    }
+
     fn cuMemsetD2D8Async(start: DeviceAddr, pitch: usize, value: u8, width: usize, height: usize, handle: Handle) {
-        fill_rows(start, pitch, value, width, height, handle)
+        each_row(start, pitch, size_of_val(&value), width, height, |row| fill(row, value, width, handle))
     }
 
     fn cuMemsetD2D16Async(start: DeviceAddr, pitch: usize, value: u16, width: usize, height: usize, handle: Handle) {
-        fill_rows(start, pitch, value, width, height, handle)
+        each_row(start, pitch, size_of_val(&value), width, height, |row| fill(row, value, width, handle))
     }
 
     fn cuMemsetD2D32Async(start: DeviceAddr, pitch: usize, value: u32, width: usize, height: usize, handle: Handle) {
-        fill_rows(start, pitch, value, width, height, handle)
+        each_row(start, pitch, size_of_val(&value), width, height, |row| fill(row, value, width, handle))
     }
 }

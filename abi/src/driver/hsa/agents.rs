@@ -81,6 +81,8 @@ fn describe(agent: Agent, attribute: u32, out: Out<u8>) -> Result<()> {
             out.put(if gpu.is_some() { HSA_PROFILE_BASE } else { HSA_PROFILE_FULL })
         }
         HSA_AGENT_INFO_FEATURE => out.put(of_gpu(HSA_AGENT_FEATURE_KERNEL_DISPATCH)),
+        HSA_AGENT_INFO_DEFAULT_FLOAT_ROUNDING_MODE => out.put(HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR),
+        HSA_AGENT_INFO_ISA => out.put(gpu.map_or(0, |_| handle_of(agent) + ISA_OFFSET)),
         HSA_AGENT_INFO_MACHINE_MODEL => out.put(HSA_MACHINE_MODEL_LARGE),
         HSA_AGENT_INFO_NODE | HSA_AMD_AGENT_INFO_DRIVER_NODE_ID => out.put(node),
         HSA_AGENT_INFO_VERSION_MAJOR | HSA_AGENT_INFO_VERSION_MINOR => out.put(1u16),

@@ -1,6 +1,6 @@
 //! Code objects, executables and their symbols.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 
 use offsim_decode::strings::text;
@@ -95,6 +95,19 @@ fn load(call: Call, handle: Handle, agent: Handle, reader: Handle) -> Result<()>
     Ok(())
 }
 
+fn find(handle: Handle, name: Option<String>, agent: Option<Handle>) -> Result<Handle> {
+    let gpu = executable(handle).and(agent.map(gpu).transpose())?;
+    let found = SYMBOLS.all(|it| {
+        it.executable == handle
+            && Some(&*it.name) == name.as_deref()
+            && Some(it.module.device) == gpu
+    });
+    found.first().map_or(
+        refused(Code::InvalidSymbolName, "the executable has no such symbol for that agent"),
+        |&(symbol, _)| Ok(symbol),
+    )
+}
+
 /// Addresses are 0 until the executable is frozen.
 fn describe(handle: Handle, symbol: &Symbol, attribute: u32, out: Out<u8>) -> Result<()> {
     let Symbol { module, name, .. } = symbol;
@@ -132,6 +145,11 @@ fn describe(handle: Handle, symbol: &Symbol, attribute: u32, out: Out<u8>) -> Re
 driver_calls! {
     fn hsa_code_object_reader_create_from_memory(start: *const u8, len: usize, out: Out<Handle>) {
         out.set(|| read(start, len))
+    }
+
+    fn hsa_code_object_reader_create_from_file(file: c_int, out: Out<Handle>) {
+        let bytes = std::fs::read(format!("/proc/self/fd/{file}")).or(refused(Code::InvalidFile, "the file cannot be read"))?;
+        out.set(|| read(bytes.as_ptr(), bytes.len()))
     }
 
     fn hsa_code_object_deserialize(start: *const u8, len: usize, _options: usize, out: Out<Handle>) {
@@ -175,12 +193,12 @@ driver_calls! {
 
     fn hsa_executable_get_symbol_by_name(handle: Handle, name: *const c_char, agent: Option<&Handle>, out: Out<Handle>) {
         // SAFETY: the program passes null or a C string.
-        let (_, name) = (executable(handle)?, unsafe { text(name) }.unwrap_or_default());
-        let gpu = agent.map(|&agent| gpu(agent)).transpose()?;
-        match SYMBOLS.all(|it| it.executable == handle && *it.name == name && Some(it.module.device) == gpu).first() {
-            Some(&(symbol, _)) => out.put(symbol),
-            None => refused(Code::InvalidSymbolName, "the executable has no such symbol for that agent"),
-        }
+        out.set(|| find(handle, unsafe { text(name) }, agent.copied()))
+    }
+
+    fn hsa_executable_get_symbol(handle: Handle, _module: usize, name: *const c_char, agent: Handle, _convention: i32, out: Out<Handle>) {
+        // SAFETY: the program passes null or a C string.
+        out.set(|| find(handle, unsafe { text(name) }, Some(agent)))
     }
 
     fn hsa_executable_iterate_symbols(handle: Handle, visitor: Option<unsafe extern "C" fn(Handle, Handle, *mut c_void) -> Status>, data: *mut c_void) {

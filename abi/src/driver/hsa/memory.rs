@@ -9,6 +9,7 @@ use offsim_sim::hsa::{Code, PointerType, Pool, PoolAccess, Result};
 
 use super::agents::{GROUP_BYTES, agent, handle_of};
 use super::{finish, hsa, invalid, live, no_attribute, refused, simulator, visit_all};
+use crate::call::Call;
 use crate::driver::{Out, driver_calls, list, site_of};
 
 /// A pool's handle is its agent's, shifted by this, plus its position among that agent's.
@@ -27,6 +28,17 @@ fn pool(handle: Handle) -> Result<(Agent, Option<Pool>)> {
         .map(|(_, pool)| (owner, pool))
 }
 
+fn allocate(call: Call, handle: Handle, size: usize) -> Result<DeviceAddr> {
+    let (owner, Some(pool)) = pool(handle)? else {
+        return refused(Code::InvalidAllocation, "nothing is allocated from a group pool");
+    };
+    let (device, span) = (
+        if let Agent::Gpu(gpu) = owner { gpu } else { 0 },
+        hsa()?.pool_allocate(pool, size)?.span(size),
+    );
+    Ok(simulator()?.evidence.allocated(device, pool.kind.memory(), span, site_of(call)))
+}
+
 /// # Safety
 /// The list is null or has so many elements.
 unsafe fn agents(handles: *const Handle, count: usize) -> Result<Vec<Agent>> {
@@ -39,14 +51,22 @@ driver_calls! {
         visit_all(pools(agent(handle)?)?.map(|(handle, _)| handle), visitor, data)
     }
 
-    fn hsa_amd_memory_pool_get_info(handle: Handle, attribute: u32, out: Out<u8>) {
+    /// A region is a pool, and every agent lists the host's too.
+    fn hsa_agent_iterate_regions(handle: Handle, visitor: Option<Visitor>, data: *mut c_void) {
+        let owner = agent(handle)?;
+        let of_host = pools(Agent::Host)?.filter(|_| owner != Agent::Host);
+        visit_all(pools(owner)?.chain(of_host).map(|(handle, _)| handle), visitor, data)
+    }
+
+    /// The two share their attributes' numbers, but for one.
+    fn hsa_amd_memory_pool_get_info | hsa_region_get_info(handle: Handle, attribute: u32, out: Out<u8>) {
         let (owner, pool) = pool(handle)?;
         let info = pool.map(|pool| hsa()?.pool_info(pool)).transpose()?;
         match attribute {
             HSA_AMD_MEMORY_POOL_INFO_SEGMENT => out.put(if pool.is_some() { HSA_AMD_SEGMENT_GLOBAL } else { HSA_AMD_SEGMENT_GROUP }),
             HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS => out.put(info.map_or(0, |it| it.global_flags)),
             HSA_AMD_MEMORY_POOL_INFO_SIZE => out.put(info.map_or(GROUP_BYTES as usize, |it| it.size)),
-            HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE => out.put(info.map_or(0, |it| it.size)),
+            HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE | HSA_REGION_INFO_ALLOC_MAX_SIZE => out.put(info.map_or(0, |it| it.size)),
             HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED => out.put(pool.is_some()),
             HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT => out.put(info.map_or(0, |it| it.granule)),
             HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL => out.put(owner == Agent::Host),
@@ -64,9 +84,15 @@ driver_calls! {
     }
 
     fn hsa_amd_memory_pool_allocate[call](handle: Handle, size: usize, _flags: u32, out: Out<DeviceAddr>) {
-        let (owner, Some(pool)) = pool(handle)? else { return refused(Code::InvalidAllocation, "nothing is allocated from a group pool") };
-        let device = if let Agent::Gpu(gpu) = owner { gpu } else { 0 };
-        out.set(|| Ok(simulator()?.evidence.allocated(device, pool.kind.memory(), hsa()?.pool_allocate(pool, size)?.span(size), site_of(call))))
+        out.set(|| allocate(call, handle, size))
+    }
+
+    /// All agents reach what comes from one of the host's regions.
+    fn hsa_memory_allocate[call](handle: Handle, size: usize, out: Out<DeviceAddr>) {
+        out.set(|| {
+            let (hsa, start) = (hsa()?, allocate(call, handle, size)?);
+            if pool(handle)?.0 == Agent::Host { hsa.agents_allow_access(&hsa.agents(), start) } else { Ok(()) }.map(|()| start)
+        })
     }
 
     fn hsa_amd_memory_pool_free | hsa_memory_free[call](address: DeviceAddr) {

@@ -101,7 +101,10 @@ fn prepare(function: Function, packet: DispatchPacket, site: &'static Site) -> D
     let stand_in = stand_in.and_then(|()| function.stand_in(site));
     Box::new(move || {
         let stand_in = stand_in?;
-        let read = read_arguments(&function.module, function.kernel(), &packet);
+        let read = require(kernel_object(packet.kernel_object).is_some(), || {
+            "its executable was destroyed before it ran".into()
+        })
+        .and_then(|()| read_arguments(&function.module, function.kernel(), &packet));
         let (arguments, remarks) =
             read.map_err(|flaw| invalid(Some(&function.kernel().name), flaw, site))?;
         let (grid, threads) = extents(&packet);

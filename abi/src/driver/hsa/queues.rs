@@ -106,6 +106,15 @@ driver_calls! {
         })
     }
 
+    fn hsa_amd_profiling_set_profiler_enabled(address: usize) {
+        queue(address).map(drop)
+    }
+
+    /// No time passes in the model.
+    fn hsa_amd_profiling_get_dispatch_time(agent: Handle, completion: Handle, out: Out<[u64; 2]>) {
+        gpu(agent).and(super::signals::signal(completion)).and_then(|_| out.put([0u64; 2]))
+    }
+
     fn hsa_queue_destroy(address: usize) {
         DOORBELLS.remove(queue(address)?.public.doorbell_signal);
         QUEUES.remove(address);

@@ -3,7 +3,7 @@
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use offsim_check::{Message, Trace};
+use offsim_check::{Finding, Kind, Message, Trace};
 use offsim_gpu::hsa::*;
 use offsim_sim::Error;
 use offsim_sim::hsa::{Code, Hsa, Result, Signal, Until};
@@ -119,8 +119,13 @@ driver_calls! {
         out.set(|| Ok(SIGNALS.add(hsa()?.signal_create(value))))
     }
 
-    fn hsa_signal_destroy(handle: Handle) {
-        signal(handle).map(|_| _ = SIGNALS.remove(handle))
+    fn hsa_signal_destroy[call](handle: Handle) {
+        if signal(handle)?.is_pending() {
+            let text = "`hsa_signal_destroy` is given the completion signal of work that is still queued";
+            session::report(Finding::new(Kind::UseAfterFree, text.into(), Trace::here(site_of(call))).help("wait for it first"));
+        }
+        SIGNALS.remove(handle);
+        Ok(())
     }
 
     fn hsa_amd_signal_async_handler(handle: Handle, condition: u32, value: i64, function: Option<unsafe extern "C" fn(i64, usize) -> bool>, data: usize) {

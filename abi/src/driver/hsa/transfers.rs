@@ -2,8 +2,8 @@
 
 use offsim_gpu::hsa::{Dim3, Handle, PitchedPointer, hsaDeviceToDevice, hsaHostToDevice};
 use offsim_runtime::device::Rows;
-use offsim_sim::Error;
 use offsim_sim::hsa::{Place, Result, Signal};
+use offsim_sim::{Agent, Error};
 
 use super::agents::agent;
 use super::signals::signal;
@@ -31,7 +31,13 @@ driver_calls! {
     }
 
     fn hsa_amd_memory_async_copy(to: usize, to_agent: Handle, from: usize, from_agent: Handle, len: usize, count: u32, after: *const Handle, done: Handle) {
-        let place = |address, handle| -> Result<_> { Ok(Place::new(simulator()?.named(address, len), agent(handle)?)) };
+        // By the header the host would need access to both ends too. ROCr lets the GPU do it all, and
+        // programs rely on that.
+        let (to_agent, from_agent) = match (agent(to_agent)?, agent(from_agent)?) {
+            (Agent::Host, gpu) | (gpu, Agent::Host) => (gpu, gpu),
+            both => both,
+        };
+        let place = |address, agent| simulator().map(|it| Place::new(it.named(address, len), agent));
         // SAFETY: the program says that there are so many.
         let after = unsafe { dependencies(after, count) }?;
         hsa()?.memory_async_copy(place(to, to_agent)?, place(from, from_agent)?, len, &Vec::from_iter(&after), &signal(done)?)
