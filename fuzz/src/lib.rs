@@ -13,6 +13,7 @@ pub mod recording;
 pub mod scenario;
 pub mod scenario_text;
 pub mod settings;
+pub mod tail_calls;
 
 /// The body of a target.
 pub type Target = fn(&[u8]);
@@ -29,6 +30,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("scenario", scenario::run),
     ("scenario_text", scenario_text::run),
     ("settings", settings::run),
+    ("tail_calls", tail_calls::run),
 ];
 
 /// Makes an executable run the target that has its name.

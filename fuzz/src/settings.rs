@@ -1,6 +1,10 @@
-//! What a user writes: the input is read as a profile, and as a value of `--inject`.
+//! What a user writes: the input is read as a profile, and as a value of `--inject`, `--device` and
+//! `--shard`.
+
+use std::collections::BTreeSet;
 
 use offsim_check::session::{HostFallback, Settings};
+use offsim_conformance::{Shard, Spec};
 use offsim_runtime::device::{AllocationRequest, DeviceError, Pool};
 use offsim_sim::{Error, Injection, Options, Platform, Profile, ProfileError, Trigger};
 
@@ -20,6 +24,37 @@ pub fn run(input: &[u8]) {
     }
     match text.parse() {
         Ok(injection) => check_injection(injection),
+        Err(why) => check_is_one_line(&why),
+    }
+    check_device(text);
+    check_shard(text);
+}
+
+/// The numbers between `separator`s, as they are printed.
+fn plain_numbers(text: &str, separator: &str) -> Vec<String> {
+    text.split(separator).map(|it| it.trim().parse::<u64>().unwrap().to_string()).collect()
+}
+
+fn check_device(text: &str) {
+    // It would open whatever file the input names.
+    if text.starts_with("sim:") && text.contains(['/', '.']) {
+        return;
+    }
+    match text.parse::<Spec>() {
+        Ok(ref spec @ Spec::Gpus(ref ids)) => {
+            let (driver, ordinals) = text.split_once(':').unwrap();
+            let ordinals = plain_numbers(ordinals, ",");
+            assert_eq!(spec.to_string(), format!("{driver}:{}", ordinals.join(",")));
+            assert_eq!(BTreeSet::from_iter(ordinals).len(), ids.len(), "a GPU is named twice");
+        }
+        Ok(spec) => assert_eq!(spec.to_string(), text),
+        Err(why) => check_is_one_line(&why),
+    }
+}
+
+fn check_shard(text: &str) {
+    match text.parse::<Shard>() {
+        Ok(shard) => assert_eq!(shard.to_string(), plain_numbers(text, "/").join("/")),
         Err(why) => check_is_one_line(&why),
     }
 }

@@ -1,7 +1,7 @@
 //! A run's findings with their source lines, as text and as JSON.
 
 mod symbols;
-mod tail_calls;
+pub mod tail_calls;
 mod text;
 
 use std::collections::HashMap;

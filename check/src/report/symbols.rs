@@ -52,11 +52,9 @@ impl Symbolizer {
                     if let Frame::Call(_, callee) = frame
                         && (callee.is_some() || inner != Some(&code.file))
                         && is_users(code)
-                        && let Some(offset) = tail_calls::find(
-                            &self.folder.join(&code.file),
-                            code.offset,
-                            callee.as_deref(),
-                        )
+                        && let Ok(object) = std::fs::read(self.folder.join(&code.file))
+                        && let Some(offset) =
+                            tail_calls::find(&object, code.offset, callee.as_deref())
                     {
                         places.extend(self.places_of(&Code { offset, ..code.clone() }));
                     }

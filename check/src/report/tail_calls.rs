@@ -3,8 +3,6 @@
 //! In `void release(void *p) { omp_target_free(p, 0); }` the call becomes a jump, so the return
 //! address names the caller of `release`. This finds that jump in the x86-64 code.
 
-use std::path::Path;
-
 use object::{
     Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind,
 };
@@ -14,12 +12,11 @@ const MAX_CHAIN: usize = 4;
 
 type File<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
 
-/// `offset` is the last byte of a call, or the start of a function. Gives the one jump by which
-/// the called function can have left the object for `callee`, or for any function if that
-/// is `None`.
-pub fn find(path: &Path, offset: u64, callee: Option<&str>) -> Option<u64> {
-    let bytes = std::fs::read(path).ok()?;
-    let file = File::parse(&*bytes).ok()?;
+/// `offset` is the last byte of a call, or the start of a function, in the ELF file `object`. Gives the
+/// one jump by which the called function can have left the object for `callee`, or for any function if
+/// that is `None`.
+pub fn find(object: &[u8], offset: u64, callee: Option<&str>) -> Option<u64> {
+    let file = File::parse(object).ok()?;
     let function = match function_size(&file, offset) {
         Some(_) => offset,
         None => match *code_at(&file, offset.checked_sub(4)?)?.first_chunk()? {
