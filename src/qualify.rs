@@ -143,7 +143,10 @@ fn compare_answers(gpu: GpuId, model: &str) -> Result<String> {
     for (index, question) in QUESTIONS.iter().enumerate() {
         let ask = |ordinal: usize| [ASK_COMMAND.into(), ordinal.to_string(), index.to_string()];
         let mut simulated = offsim(["run", "--driver", "cuda", "--device", model, "--seed"])?;
-        simulated.arg(question.seed.to_string()).arg(std::env::current_exe()?).args(ask(0));
+        simulated
+            .arg(question.schedule.seed().to_string())
+            .arg(std::env::current_exe()?)
+            .args(ask(0));
         let (own, modelled) = (answer(offsim(ask(gpu.ordinal))?)?, answer(simulated)?);
         let remark =
             if own == modelled { String::new() } else { format!("  (the model: {modelled})") };

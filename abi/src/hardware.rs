@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use offsim_check::Message;
 use offsim_gpu::image::Target;
+use offsim_gpu::openmp::positive;
 use offsim_hw::{Gpu, Machine};
 use offsim_runtime::device::Grid;
 use offsim_runtime::{DeviceId, MemoryModel};
@@ -51,7 +52,6 @@ pub fn with_host_defaults(grid: Grid) -> Grid {
     // SAFETY: they have no preconditions.
     let [teams, threads] =
         unsafe { [libomp::omp_get_max_teams(), libomp::omp_get_teams_thread_limit()] };
-    let positive = |value: i32| u32::try_from(value).ok().filter(|&it| it > 0);
     Grid {
         teams: grid.teams.or(positive(teams)),
         thread_limit: grid.thread_limit.or(positive(threads)),

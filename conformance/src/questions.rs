@@ -9,13 +9,10 @@ use std::time::{Duration, Instant};
 
 use offsim_gpu::cuda::*;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Schedule};
 
 const BLOCK: usize = 256;
 const PAGE: usize = offsim_process::memory::PAGE;
-/// The seeds of those schedules.
-const EAGER: u64 = 0;
-const LATE: u64 = 1;
 const LEGACY_STREAM: Handle = 0;
 /// That a call which does not wait may take on a busy machine.
 const LONGEST_CALL: Duration = Duration::from_secs(3);
@@ -25,7 +22,7 @@ pub struct Question {
     /// For people. No two are the same.
     pub text: &'static str,
     /// The one under which the model takes the most liberty here.
-    pub seed: u64,
+    pub schedule: Schedule,
     ask: unsafe fn(&Cuda) -> String,
 }
 
@@ -39,11 +36,11 @@ struct Cuda {
 }
 
 macro_rules! questions {
-    ($($text:literal, $seed:ident => |$cuda:ident, $api:ident| $body:expr,)*) => {
+    ($($text:literal, $schedule:ident => |$cuda:ident, $api:ident| $body:expr,)*) => {
         /// All of them.
         pub const QUESTIONS: &[Question] = &[$(Question {
             text: $text,
-            seed: $seed,
+            schedule: Schedule::$schedule,
             ask: |$cuda| {
                 let $api = &$cuda.api;
                 // SAFETY: each call gets memory of `Cuda` or local results, or is one that the driver checks.
@@ -54,16 +51,16 @@ macro_rules! questions {
 }
 
 questions! {
-    "A misaligned fill", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device + 1, 0, 1)),
-    "A fill of no element", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, 0)),
-    "A fill that overruns", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, BLOCK / 4 + 1)),
-    "A fill of pageable memory", EAGER => |it, api| it.outcome((api.cuMemsetD32_v2)(it.host, 0, 1)),
+    "A misaligned fill", Eager => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device + 1, 0, 1)),
+    "A fill of no element", Eager => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, 0)),
+    "A fill that overruns", Eager => |it, api| it.outcome((api.cuMemsetD32_v2)(it.device, 0, BLOCK / 4 + 1)),
+    "A fill of pageable memory", Eager => |it, api| it.outcome((api.cuMemsetD32_v2)(it.host, 0, 1)),
     // This one is documented to wait, and shows that a wait is seen.
-    "A plain copy to pageable memory", LATE => |it, api| it.patience(|| (api.cuMemcpy)(it.host, it.device, 4)),
-    "A plain fill of managed memory", LATE => |it, api| it.patience(|| (api.cuMemsetD32_v2)(it.managed, 0, 1)),
-    "A plain copy to managed memory", LATE => |it, api| it.patience(|| (api.cuMemcpy)(it.managed, it.device, 4)),
-    "An async copy to pageable memory", LATE => |it, api| it.patience(|| (api.cuMemcpyAsync)(it.host, it.device, 4, LEGACY_STREAM)),
-    "An async copy from pageable memory", LATE => |it, api| {
+    "A plain copy to pageable memory", Late => |it, api| it.patience(|| (api.cuMemcpy)(it.host, it.device, 4)),
+    "A plain fill of managed memory", Late => |it, api| it.patience(|| (api.cuMemsetD32_v2)(it.managed, 0, 1)),
+    "A plain copy to managed memory", Late => |it, api| it.patience(|| (api.cuMemcpy)(it.managed, it.device, 4)),
+    "An async copy to pageable memory", Late => |it, api| it.patience(|| (api.cuMemcpyAsync)(it.host, it.device, 4, LEGACY_STREAM)),
+    "An async copy from pageable memory", Late => |it, api| {
         let (source, result) = (it.host as *mut u8, (it.host + PAGE) as *mut u8);
         source.write_volatile(1);
         let returned = it.patience(|| {
@@ -74,28 +71,28 @@ questions! {
         (api.cuMemcpy)(result as usize, it.device, 1);
         format!("{returned}, and reads it {}", if result.read_volatile() == 1 { "at once" } else { "later" })
     },
-    "A copy that overlaps itself", EAGER => |it, api| it.outcome((api.cuMemcpy)(it.device + 4, it.device, 8)),
-    "A copy of no byte", EAGER => |it, api| it.outcome((api.cuMemcpy)(it.device, it.host, 0)),
-    "A copy that overruns", EAGER => |it, api| it.outcome((api.cuMemcpy)(it.device, it.host, BLOCK + 4)),
-    "A 2D copy within a device, of pitch 7", EAGER => |it, api| {
+    "A copy that overlaps itself", Eager => |it, api| it.outcome((api.cuMemcpy)(it.device + 4, it.device, 8)),
+    "A copy of no byte", Eager => |it, api| it.outcome((api.cuMemcpy)(it.device, it.host, 0)),
+    "A copy that overruns", Eager => |it, api| it.outcome((api.cuMemcpy)(it.device, it.host, BLOCK + 4)),
+    "A 2D copy within a device, of pitch 7", Eager => |it, api| {
         let mut copy = Copy2d { WidthInBytes: 3, Height: 4, ..Copy2d::default() };
         (copy.srcMemoryType, copy.srcDevice, copy.srcPitch) = (CU_MEMORYTYPE_DEVICE, it.device, 7);
         (copy.dstMemoryType, copy.dstDevice, copy.dstPitch) = (CU_MEMORYTYPE_DEVICE, it.device + 128, 7);
         it.outcome((api.cuMemcpy2DAsync_v2)(&copy, LEGACY_STREAM))
     },
-    "Registering a range that overlaps another", EAGER => |it, api| {
+    "Registering a range that overlaps another", Eager => |it, api| {
         (api.cuMemHostRegister_v2)(it.host, PAGE, 0);
         it.outcome((api.cuMemHostRegister_v2)(it.host + PAGE / 2, PAGE, 0))
     },
-    "Registering a second range in one page", EAGER => |it, api| {
+    "Registering a second range in one page", Eager => |it, api| {
         (api.cuMemHostRegister_v2)(it.host, 64, 0);
         it.outcome((api.cuMemHostRegister_v2)(it.host + 128, 64, 0))
     },
-    "The alignment of 1,000 blocks of a byte", EAGER => |it, _api| {
+    "The alignment of 1,000 blocks of a byte", Eager => |it, _api| {
         let addresses = (0..1000).fold(0, |all, _| all | it.allocate(1));
         format!("{} bytes", 1usize << addresses.trailing_zeros().min(30))
     },
-    "The capacity that they take", EAGER => |it, api| {
+    "The capacity that they take", Eager => |it, api| {
         let free = || {
             let mut free = 0;
             (api.cuMemGetInfo_v2)(&mut free, &mut 0);
@@ -105,15 +102,15 @@ questions! {
         (0..1000).for_each(|_| _ = it.allocate(1));
         format!("{} bytes", before.saturating_sub(free()))
     },
-    "Freeing null", EAGER => |it, api| it.outcome((api.cuMemFree_v2)(0)),
-    "Freeing an interior pointer", EAGER => |it, api| it.outcome((api.cuMemFree_v2)(it.device + 8)),
-    "Freeing twice", EAGER => |it, api| {
+    "Freeing null", Eager => |it, api| it.outcome((api.cuMemFree_v2)(0)),
+    "Freeing an interior pointer", Eager => |it, api| it.outcome((api.cuMemFree_v2)(it.device + 8)),
+    "Freeing twice", Eager => |it, api| {
         (api.cuMemFree_v2)(it.device);
         it.outcome((api.cuMemFree_v2)(it.device))
     },
-    "A free", LATE => |it, api| it.patience(|| (api.cuMemFree_v2)(it.device)),
-    "A stream-ordered allocation of no byte", EAGER => |it, api| it.outcome((api.cuMemAllocAsync)(&mut 0, 0, LEGACY_STREAM)),
-    "The attributes of pageable memory", EAGER => |it, api| {
+    "A free", Late => |it, api| it.patience(|| (api.cuMemFree_v2)(it.device)),
+    "A stream-ordered allocation of no byte", Eager => |it, api| it.outcome((api.cuMemAllocAsync)(&mut 0, 0, LEGACY_STREAM)),
+    "The attributes of pageable memory", Eager => |it, api| {
         let (wanted, mut values) = ([CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL], [0i32; 2]);
         let places = values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
         let outcome = it.outcome((api.cuPointerGetAttributes)(2, wanted.as_ptr(), places.as_ptr(), it.host));

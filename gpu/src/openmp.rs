@@ -11,6 +11,11 @@ pub const ENVIRONMENT_SUFFIX: &str = "_kernel_environment";
 /// A kernel's first argument if it needs no [`LaunchEnvironment`].
 pub const NO_LAUNCH_ENVIRONMENT: usize = usize::MAX;
 
+/// A count of teams or threads as OpenMP passes it, where one that is not positive is none.
+pub fn positive(value: i32) -> Option<u32> {
+    u32::try_from(value).ok().filter(|&it| it > 0)
+}
+
 /// Set by the runtime before any kernel runs.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -81,7 +86,7 @@ impl KernelEnvironment {
 
     /// The most threads that it was compiled for.
     pub fn thread_limit(&self) -> Option<u32> {
-        u32::try_from(self.max_threads).ok().filter(|&it| it > 0)
+        positive(self.max_threads)
     }
 
     /// The size of the buffer for its reduction over teams, or 0.

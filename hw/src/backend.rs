@@ -31,14 +31,19 @@ impl Place {
     }
 }
 
+/// Where each row starts, in the source and in the destination.
+pub fn row_starts(from: Place, to: Place, rows: Rows) -> impl Iterator<Item = (usize, usize)> {
+    (0..rows.count).map(move |row| {
+        (from.address + row * rows.source_pitch, to.address + row * rows.destination_pitch)
+    })
+}
+
 /// # Safety
 /// The host can use both ends.
 pub unsafe fn copy_on_host(from: Place, to: Place, rows: Rows) {
-    for row in 0..rows.count {
-        let (from, to) =
-            (from.advanced(row * rows.source_pitch), to.advanced(row * rows.destination_pitch));
+    for (from, to) in row_starts(from, to, rows) {
         // SAFETY: as this function requires.
-        unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, rows.width) };
+        unsafe { std::ptr::copy(from as *const u8, to as *mut u8, rows.width) };
     }
 }
 

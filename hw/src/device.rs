@@ -321,14 +321,7 @@ unsafe impl<B: Backend> Device for GpuDevice<B> {
     }
 
     unsafe fn copy_rows(&self, stream: Stream, route: Route, rows: Rows) -> Result<()> {
-        if rows.width == 0
-            || rows.count == 0
-            || rows.source_pitch.min(rows.destination_pitch) < rows.width
-        {
-            return Err(DeviceError::InvalidArgument("the copy is empty or its rows overlap"));
-        }
-        let [read, written] = [rows.source_pitch, rows.destination_pitch]
-            .map(|pitch| pitch.saturating_mul(rows.count - 1).saturating_add(rows.width));
+        let [read, written] = rows.extents().map_err(DeviceError::InvalidArgument)?;
         let (from, to) = match route {
             Route::Upload { from, to } => {
                 (self.host_place(from, read), self.place(to.span(written))?)

@@ -147,7 +147,7 @@ impl<B: Backend> Program<B> {
         let kernel =
             self.image.kernel(name).ok_or_else(|| DeviceError::NoSuchSymbol(name.into()))?;
         let mut function = self.backend.kernel(&self.module, kernel)?;
-        function.max_threads = function.max_threads.min(kernel.max_threads.unwrap_or(u32::MAX));
+        function.max_threads = kernel.threads_within(function.max_threads);
         let is_word = |(index, it): (usize, &std::ops::Range<usize>)| {
             it.start == index * WORD && it.len() <= WORD
         };

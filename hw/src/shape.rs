@@ -1,6 +1,6 @@
 //! Chooses how many teams and threads a kernel gets.
 
-use offsim_gpu::openmp::{KernelEnvironment, Mode};
+use offsim_gpu::openmp::{KernelEnvironment, Mode, positive};
 use offsim_runtime::device::{DeviceError, Grid, Result};
 
 use crate::Limits;
@@ -31,8 +31,6 @@ impl Shape {
         let unknown =
             || DeviceError::Unsupported(format!("a kernel of execution mode {}", environment.mode));
         let mode = environment.mode().ok_or_else(unknown)?;
-        let positive = |value: i32| u32::try_from(value).ok().filter(|&it| it > 0);
-
         let usual =
             (DEFAULT_WARPS * limits.warp_size).max(positive(environment.min_threads).unwrap_or(0));
         let serial_warp = if mode == Mode::Generic { limits.warp_size } else { 0 };

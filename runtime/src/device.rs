@@ -241,6 +241,22 @@ impl Rows {
     pub fn single(width: usize) -> Self {
         Self { width, count: 1, source_pitch: width, destination_pitch: width }
     }
+
+    /// The bytes that it spans in the source and in the destination, or the rule that it breaks.
+    pub fn extents(self) -> std::result::Result<[usize; 2], &'static str> {
+        let Self { width, count, source_pitch, destination_pitch } = self;
+        if width == 0 || count == 0 || source_pitch.min(destination_pitch) < width {
+            return Err("the copy is empty or its rows overlap");
+        }
+        Ok([source_pitch, destination_pitch].map(|pitch| self.extent(pitch)))
+    }
+
+    /// The bytes from the start of its first row to the end of its last, at this pitch.
+    pub fn extent(self, pitch: usize) -> usize {
+        self.count
+            .checked_sub(1)
+            .map_or(0, |last| last.saturating_mul(pitch).saturating_add(self.width))
+    }
 }
 
 /// How much parallelism a construct asks for. The device chooses what is left open.
@@ -325,6 +341,18 @@ pub enum FaultCause {
 impl FaultCause {
     /// It ran a trap instruction, which on the host raises `SIGTRAP`.
     pub const TRAP: Self = Self::Signal(5);
+
+    /// Whether a driver would report an exception, and not a memory fault.
+    pub fn is_exception(self) -> bool {
+        matches!(self, Self::Assertion | Self::Signal(_) | Self::Exit(_))
+    }
+}
+
+impl From<FaultCause> for DeviceError {
+    /// The fault of a device that cannot tell where it happened.
+    fn from(cause: FaultCause) -> Self {
+        Self::Fault(Arc::new(Fault { cause, stack: Vec::new() }))
+    }
 }
 
 /// Why a back end could not do what was asked.

@@ -2,9 +2,8 @@
 
 use std::fmt;
 use std::panic::Location;
-use std::sync::Arc;
 
-use offsim_runtime::device::{Access, DeviceError, Fault, FaultCause};
+use offsim_runtime::device::{Access, DeviceError, FaultCause};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 
 use crate::Agent;
@@ -193,16 +192,15 @@ pub(crate) use error_codes;
 
 impl From<Error> for DeviceError {
     fn from(error: Error) -> Self {
-        let fault = |cause| Self::Fault(Arc::new(Fault { cause, stack: Vec::new() }));
         let unreachable =
-            |access, address: DeviceAddr| fault(FaultCause::Unreachable(access, address));
+            |access, address: DeviceAddr| Self::from(FaultCause::Unreachable(access, address));
         match error {
             Error::OutOfMemory => Self::OutOfMemory,
             Error::InvalidArgument(rule) => Self::InvalidArgument(rule),
             Error::Unsupported(what) => Self::Unsupported(what.into()),
             Error::BadAccess(violation) => Self::InvalidRange(violation.span),
             Error::Fault(violation) => unreachable(violation.access, violation.span.start()),
-            Error::Panic(_) => fault(FaultCause::Assertion),
+            Error::Panic(_) => Self::from(FaultCause::Assertion),
             Error::CopyFailed => Self::CopyFailed,
             Error::Lost => Self::Lost,
             Error::Deadlock(_) | Error::NotPermitted => Self::Deadlock(error.to_string()),

@@ -72,14 +72,10 @@ impl Copy {
 
     /// The reading and the writing, each from its first byte to its last.
     pub fn requests(&self) -> Result<[Request; 2]> {
-        let Rows { width, count, source_pitch, destination_pitch } = self.rows;
-        if width == 0 || count == 0 || source_pitch.min(destination_pitch) < width {
-            return Err(Error::InvalidArgument("the copy is empty or its rows overlap"));
-        }
-        let extent = |pitch: usize| pitch.saturating_mul(count - 1).saturating_add(width);
+        let [read, written] = self.rows.extents().map_err(Error::InvalidArgument)?;
         Ok([
-            self.from.request(Actor::Copy, Access::Read, extent(source_pitch)),
-            self.to.request(Actor::Copy, Access::Write, extent(destination_pitch)),
+            self.from.request(Actor::Copy, Access::Read, read),
+            self.to.request(Actor::Copy, Access::Write, written),
         ])
     }
 

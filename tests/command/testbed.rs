@@ -5,6 +5,7 @@ use std::process::Command;
 use crate::support::{Scratch, root};
 
 const LLVM: &str = "lib:/usr/lib/llvm-22/lib/libomptarget.so";
+const ONE_FILL: &str = "offsim scenario 1\nalloc b0 3 device d0\nfill d0:b0[0:3] 1";
 
 #[derive(Debug)]
 struct Ran {
@@ -116,8 +117,7 @@ fn a_crash_is_a_result_that_is_shrunk_saved_reported_and_repeated() {
 fn a_hang_is_a_result() {
     let scratch = Scratch::new();
     build_faulty(&scratch, "HANG");
-    std::fs::write(scratch.path("s"), "offsim scenario 1\nalloc b0 3 device d0\nfill d0:b0[0:3] 1")
-        .unwrap();
+    std::fs::write(scratch.path("s"), ONE_FILL).unwrap();
     let ran = offsim(&scratch, &["replay", "s", "--device", "lib:./faulty.so", "--timeout", "3"]);
     ran.expect(1, "fill d0:b0[0:3] 0x01 => hung").expect(1, "error[survival]");
 }
@@ -126,8 +126,7 @@ fn a_hang_is_a_result() {
 fn a_librarys_write_past_a_device_buffer_is_seen() {
     let scratch = Scratch::new();
     build_faulty(&scratch, "OVERRUN");
-    std::fs::write(scratch.path("s"), "offsim scenario 1\nalloc b0 3 device d0\nfill d0:b0[0:3] 1")
-        .unwrap();
+    std::fs::write(scratch.path("s"), ONE_FILL).unwrap();
     offsim(&scratch, &["replay", "s", "--device", "lib:faulty.so"])
         .expect(1, "bytes just past the end of b0 have been written");
 }

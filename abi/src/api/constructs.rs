@@ -8,6 +8,7 @@ use std::ffi::{c_char, c_int};
 use offsim_check::{Message, Trace};
 use offsim_decode::items::Arrays;
 use offsim_decode::mapper::Mapper;
+use offsim_gpu::openmp::positive;
 use offsim_runtime::device::Grid;
 use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site};
 
@@ -106,7 +107,6 @@ unsafe extern "C" fn target(
         );
     }
     let &KernelArgs { count, bases, begins, sizes, types, names, mappers, .. } = args;
-    let positive = |value: i32| u32::try_from(value).ok().filter(|&value| value > 0);
     let grid = Grid {
         teams: if args.teams[0] == NO_TEAMS { Some(1) } else { positive(args.teams[0]) },
         thread_limit: positive(args.threads[0]),

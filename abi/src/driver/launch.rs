@@ -55,6 +55,11 @@ pub fn require(condition: bool, flaw: impl FnOnce() -> Flaw) -> Result<(), Flaw>
     condition.then_some(()).ok_or_else(flaw)
 }
 
+/// An argument of at most a word.
+pub fn value_of(bytes: &[u8]) -> usize {
+    bytes.iter().rev().fold(0, |all, &byte| all << 8 | usize::from(byte))
+}
+
 /// Reports a launch that is wrong, and gives the error that stops its device.
 pub fn invalid(kernel: Option<&str>, flaw: Flaw, site: &'static Site) -> Error {
     let what = kernel.map_or("a packet".into(), |name| format!("the launch of `{name}`"));
@@ -69,6 +74,11 @@ pub fn invalid(kernel: Option<&str>, flaw: Flaw, site: &'static Site) -> Error {
 impl Function {
     pub fn kernel(&self) -> &Kernel {
         &self.module.image.kernels[self.index]
+    }
+
+    /// In a block.
+    pub fn max_threads(&self) -> u32 {
+        self.kernel().threads_within(self.module.simulator.profile(self.module.device).max_threads)
     }
 
     /// Without one, the run has failed: what the kernel would have done is unknown.
@@ -121,13 +131,8 @@ impl Launch {
 
     fn check(&mut self, module: &Module) -> Result<Twin, Flaw> {
         let (kernel, simulator) = (self.function.kernel(), module.simulator);
-        let word = |range: &std::ops::Range<usize>| {
-            self.arguments[range.clone()]
-                .iter()
-                .rev()
-                .fold(0, |all, &byte| all << 8 | usize::from(byte))
-        };
-        let args: Vec<_> = kernel.parameters.iter().map(word).collect();
+        let args: Vec<_> =
+            kernel.parameters.iter().map(|it| value_of(&self.arguments[it.clone()])).collect();
         match (self.stand_in, &args[..]) {
             (StandIn::Probe, &[from, to, len, add]) => Ok(Twin::Probe {
                 from: simulator.named(from, len),

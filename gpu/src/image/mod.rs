@@ -39,6 +39,13 @@ pub struct Kernel {
     pub has_dynamic_stack: bool,
 }
 
+impl Kernel {
+    /// The most threads in a block of it, on a GPU that allows `limit`.
+    pub fn threads_within(&self, limit: u32) -> u32 {
+        self.max_threads.map_or(limit, |own| own.min(limit))
+    }
+}
+
 /// What an image defines.
 #[derive(Clone, Debug)]
 pub struct Image {

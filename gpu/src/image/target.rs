@@ -50,7 +50,7 @@ pub enum Target {
 
 /// The processor, and the features that are on or off for certain.
 fn parts(isa: &str) -> (&str, impl Iterator<Item = &str> + Clone) {
-    let mut parts = isa.rsplit("--").next().unwrap_or_default().split(':');
+    let mut parts = without_triple(isa).split(':');
     (parts.next().unwrap_or_default(), parts)
 }
 

@@ -9,7 +9,7 @@ use offsim_runtime::device::{DeviceError, PointerInfo, Pool, Result, Rows};
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 
 use super::check;
-use crate::backend::{Backend, Function, Memory, Place, copy_on_host};
+use crate::backend::{Backend, Function, Memory, Place, copy_on_host, row_starts};
 use crate::{Gpu, Shape};
 
 struct Retained {
@@ -144,25 +144,18 @@ impl Context {
             rows.count > 1 && rows.source_pitch.max(rows.destination_pitch) <= self.max_pitch;
         // SAFETY: as this method requires.
         unsafe {
-            let row = |row| {
-                let (to, from) = (
-                    to.address + row * rows.destination_pitch,
-                    from.address + row * rows.source_pitch,
-                );
-                (api.cuMemcpyAsync)(to, from, rows.width, stream)
-            };
+            let row = |(from, to)| (api.cuMemcpyAsync)(to, from, rows.width, stream);
             match fits.then(|| (api.cuMemcpy2DAsync_v2)(&copy, stream)) {
                 // Within a device, the driver may refuse a pitch that it has not chosen itself.
-                None | Some(CUDA_ERROR_INVALID_VALUE) => {
-                    (0..rows.count).map(row).find(|&it| it != CUDA_SUCCESS).unwrap_or(CUDA_SUCCESS)
-                }
+                None | Some(CUDA_ERROR_INVALID_VALUE) => row_starts(from, to, rows)
+                    .map(row)
+                    .find(|&it| it != CUDA_SUCCESS)
+                    .unwrap_or(CUDA_SUCCESS),
                 Some(status) => status,
             }
         }
     }
-}
 
-impl Context {
     /// For a pageable end of which only a part is registered, which the driver refuses.
     ///
     /// # Safety

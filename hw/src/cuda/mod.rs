@@ -3,10 +3,10 @@
 mod context;
 mod survey;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use offsim_gpu::cuda::*;
-use offsim_runtime::device::{DeviceError, Fault, FaultCause};
+use offsim_runtime::device::{DeviceError, FaultCause};
 
 pub use self::context::Context;
 pub use self::survey::gpus;
@@ -30,7 +30,6 @@ fn api() -> Result<&'static Api, Unavailable> {
 }
 
 fn check(api: &Api, status: Status) -> Result<(), DeviceError> {
-    let fault = |cause| DeviceError::Fault(Arc::new(Fault { cause, stack: Vec::new() }));
     Err(match status {
         CUDA_SUCCESS => return Ok(()),
         CUDA_ERROR_OUT_OF_MEMORY => DeviceError::OutOfMemory,
@@ -46,11 +45,11 @@ fn check(api: &Api, status: Status) -> Result<(), DeviceError> {
         CUDA_ERROR_ILLEGAL_ADDRESS
         | CUDA_ERROR_INVALID_ADDRESS_SPACE
         | CUDA_ERROR_INVALID_PC
-        | CUDA_ERROR_LAUNCH_FAILED => fault(FaultCause::IllegalAddress),
-        CUDA_ERROR_MISALIGNED_ADDRESS => fault(FaultCause::MalformedAddress),
-        CUDA_ERROR_ASSERT => fault(FaultCause::Assertion),
-        CUDA_ERROR_HARDWARE_STACK_ERROR => fault(FaultCause::StackOverflow),
-        CUDA_ERROR_ILLEGAL_INSTRUCTION => fault(FaultCause::TRAP),
+        | CUDA_ERROR_LAUNCH_FAILED => FaultCause::IllegalAddress.into(),
+        CUDA_ERROR_MISALIGNED_ADDRESS => FaultCause::MalformedAddress.into(),
+        CUDA_ERROR_ASSERT => FaultCause::Assertion.into(),
+        CUDA_ERROR_HARDWARE_STACK_ERROR => FaultCause::StackOverflow.into(),
+        CUDA_ERROR_ILLEGAL_INSTRUCTION => FaultCause::TRAP.into(),
         CUDA_ERROR_ECC_UNCORRECTABLE | CUDA_ERROR_LAUNCH_TIMEOUT | CUDA_ERROR_DEINITIALIZED => {
             DeviceError::Lost
         }

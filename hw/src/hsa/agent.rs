@@ -116,15 +116,7 @@ impl Backend for Agent {
 
     fn grant(&self, address: DeviceAddr, peers: &[&Self]) -> Result<()> {
         let agents: Vec<_> = peers.iter().chain([&self]).map(|it| it.handle).collect();
-        // SAFETY: the runtime checks the address, and the list has the length that is given.
-        self.hsa.check(unsafe {
-            (self.hsa.0.hsa_amd_agents_allow_access)(
-                agents.len() as u32,
-                agents.as_ptr(),
-                0,
-                address.0,
-            )
-        })
+        self.hsa.allow_access(&agents, address.0)
     }
 
     fn lock(&self, span: HostSpan) -> Result<DeviceAddr> {

@@ -19,7 +19,7 @@ pub(super) struct Source {
 impl Source {
     pub fn allocate(&self, size: usize) -> Result<usize> {
         let (hsa, mut address) = (self.hsa, 0);
-        // SAFETY: the pool is the runtime's, and the list has the length that is given.
+        // SAFETY: the pool is the runtime's, and only what was just allocated is freed.
         unsafe {
             if size
                 > hsa.info(
@@ -34,13 +34,7 @@ impl Source {
                 HSA_STATUS_ERROR_INVALID_ALLOCATION => return Err(DeviceError::OutOfMemory),
                 status => hsa.check(status)?,
             }
-            let granted = (hsa.0.hsa_amd_agents_allow_access)(
-                self.agents.len() as u32,
-                self.agents.as_ptr(),
-                0,
-                address,
-            );
-            hsa.check(granted)
+            hsa.allow_access(&self.agents, address)
                 .map(|()| address)
                 .inspect_err(|_| _ = (hsa.0.hsa_amd_memory_pool_free)(address))
         }

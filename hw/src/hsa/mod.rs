@@ -11,10 +11,10 @@ mod transfer;
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use offsim_gpu::hsa::*;
-use offsim_runtime::device::{DeviceError, Fault, FaultCause};
+use offsim_runtime::device::{DeviceError, FaultCause};
 
 pub use self::agent::Agent;
 pub use self::survey::gpus;
@@ -52,7 +52,7 @@ impl Hsa {
         extern "C" fn on_event(event: &Event, _: usize) -> Status {
             let is_fault = event.event_type == HSA_AMD_GPU_MEMORY_FAULT_EVENT;
             FAILURE.get_or_init(|| {
-                if is_fault { fault(FaultCause::IllegalAddress) } else { DeviceError::Lost }
+                if is_fault { FaultCause::IllegalAddress.into() } else { DeviceError::Lost }
             });
             HSA_STATUS_SUCCESS
         }
@@ -70,11 +70,19 @@ impl Hsa {
             HSA_STATUS_SUCCESS => return Ok(()),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES => DeviceError::OutOfMemory,
             HSA_STATUS_ERROR_MEMORY_FAULT | HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION => {
-                fault(FaultCause::IllegalAddress)
+                FaultCause::IllegalAddress.into()
             }
-            HSA_STATUS_ERROR_EXCEPTION => fault(FaultCause::TRAP),
+            HSA_STATUS_ERROR_EXCEPTION => FaultCause::TRAP.into(),
             HSA_STATUS_ERROR_FATAL => DeviceError::Lost,
             _ => DeviceError::Backend(format!("the driver gives {}", self.0.name_of(status))),
+        })
+    }
+
+    /// Lets these agents into an allocation.
+    fn allow_access(self, agents: &[Handle], address: usize) -> Result<(), DeviceError> {
+        // SAFETY: the runtime checks the address, and the list has the length that is given.
+        self.check(unsafe {
+            (self.0.hsa_amd_agents_allow_access)(agents.len() as u32, agents.as_ptr(), 0, address)
         })
     }
 
@@ -114,10 +122,6 @@ impl Hsa {
         }
         self.ask(|list: &mut Vec<Handle>| iterate(add, std::ptr::from_mut(list).cast()))
     }
-}
-
-fn fault(cause: FaultCause) -> DeviceError {
-    DeviceError::Fault(Arc::new(Fault { cause, stack: Vec::new() }))
 }
 
 fn require_running() -> Result<(), DeviceError> {

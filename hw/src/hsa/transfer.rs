@@ -5,7 +5,7 @@ use offsim_runtime::device::{Result, Rows};
 
 use super::Agent;
 use super::stream::Chain;
-use crate::backend::{Memory, Place, copy_on_host};
+use crate::backend::{Memory, Place, copy_on_host, row_starts};
 
 const STAGING_BYTES: usize = 4 << 20;
 /// What a rectangle's starts and pitches must be multiples of.
@@ -76,9 +76,7 @@ impl Agent {
             return Ok(());
         }
         let (hsa, agent) = (self.hsa, self.handle);
-        (0..rows.count).try_for_each(|row| {
-            let (from, to) =
-                (from.address + row * rows.source_pitch, to.address + row * rows.destination_pitch);
+        row_starts(from, to, rows).try_for_each(|(from, to)| {
             // SAFETY: as this method requires, and the chain keeps the signals.
             chain.push(None, |after, done| unsafe {
                 hsa.check((hsa.0.hsa_amd_memory_async_copy)(

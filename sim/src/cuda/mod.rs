@@ -19,7 +19,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-use offsim_runtime::device::{DeviceError, FaultCause};
+use offsim_runtime::device::DeviceError;
 
 pub use self::memory::{MemoryType, PointerAttributes};
 pub(crate) use self::stream::Context;
@@ -79,11 +79,10 @@ impl From<Error> for CudaError {
             Error::Fault(_) => Code::IllegalAddress,
             Error::Panic(_) => Code::Assert,
             Error::Native(DeviceError::Fault(fault) | DeviceError::FaultElsewhere(fault)) => {
-                match fault.cause {
-                    FaultCause::Assertion | FaultCause::Signal(_) | FaultCause::Exit(_) => {
-                        Code::Assert
-                    }
-                    _ => Code::IllegalAddress,
+                if fault.cause.is_exception() {
+                    Code::Assert
+                } else {
+                    Code::IllegalAddress
                 }
             }
             Error::Lost => Code::EccUncorrectable,

@@ -153,9 +153,10 @@ impl Cuda {
             return Ok(());
         }
         let mut copy = Copy::new(End::anywhere(from), End::anywhere(to), rows);
-        let [source, destination] = copy.requests()?.map(|end| platform.check(self.device, end));
+        let requests = copy.requests()?;
+        let [source, destination] = requests.map(|end| platform.check(self.device, end));
         let returns = Returns::of(form, source?, destination?);
-        if copy.requests()?.iter().any(|end| self.is_partly_registered(end.span())) {
+        if requests.iter().any(|end| self.is_partly_registered(end.span())) {
             return Err(Error::InvalidArgument("only a part of a range is registered").into());
         }
         if copy.overlaps_itself() {

@@ -18,7 +18,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-use offsim_runtime::device::{DeviceError, FaultCause};
+use offsim_runtime::device::DeviceError;
 
 pub use self::memory::{PointerInfo, PointerType, Pool, PoolAccess, PoolInfo};
 pub use self::queue::{Header, MIN_QUEUE_SIZE, Queue, Scope};
@@ -70,11 +70,10 @@ impl From<Error> for HsaError {
             Error::Fault(_) => Code::MemoryFault,
             Error::Panic(_) => Code::Exception,
             Error::Native(DeviceError::Fault(fault) | DeviceError::FaultElsewhere(fault)) => {
-                match fault.cause {
-                    FaultCause::Assertion | FaultCause::Signal(_) | FaultCause::Exit(_) => {
-                        Code::Exception
-                    }
-                    _ => Code::MemoryFault,
+                if fault.cause.is_exception() {
+                    Code::Exception
+                } else {
+                    Code::MemoryFault
                 }
             }
             Error::BadLaunch(_) => Code::InvalidPacketFormat,

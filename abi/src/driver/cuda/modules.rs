@@ -13,7 +13,7 @@ use offsim_sim::cuda::{Code, Cuda, CudaError, Result};
 
 use super::contexts::current;
 use super::devices::{
-    COMPUTE_CAPABILITY, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MULTIPROCESSORS, WARP_SIZE, profile,
+    COMPUTE_CAPABILITY, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MULTIPROCESSORS, WARP_SIZE,
 };
 use super::streams::stream;
 use super::{finish, invalid, live, refused, retained, simulator, unsupported};
@@ -71,10 +71,6 @@ fn load(call: Call, bytes: Arc<[u8]>) -> Result<Handle> {
 
 fn function(handle: Handle) -> Result<(&'static Cuda, Function)> {
     live(FUNCTIONS.get(handle)).and_then(|it| Ok((retained(it.module.device)?, it)))
-}
-
-fn max_threads(context: &Cuda, kernel: &Kernel) -> u32 {
-    profile(context).max_threads.min(kernel.max_threads.unwrap_or(u32::MAX))
 }
 
 /// Copies a launch's arguments from `kernelParams` or `extra`.
@@ -157,9 +153,9 @@ driver_calls! {
     }
 
     fn cuFuncGetAttribute(out: Out<u32>, which: u32, handle: Handle) {
-        let (context, function) = function(handle)?;
+        let (_, function) = function(handle)?;
         match which {
-            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => out.put(max_threads(context, function.kernel())),
+            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => out.put(function.max_threads()),
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => out.put(MAX_SHARED_BYTES),
             _ => unsupported("that attribute of a kernel"),
         }
@@ -180,9 +176,9 @@ driver_calls! {
     }
 
     fn cuOccupancyMaxPotentialBlockSize(blocks: Out<u32>, threads: Out<u32>, handle: Handle, _by_size: usize, _shared_bytes: usize, limit: c_int) {
-        let (context, function) = function(handle)?;
+        let (_, function) = function(handle)?;
         let limit = if limit > 0 { limit as u32 } else { u32::MAX };
-        blocks.put(MULTIPROCESSORS).and(threads.put(max_threads(context, function.kernel()).min(limit)))
+        blocks.put(MULTIPROCESSORS).and(threads.put(function.max_threads().min(limit)))
     }
 
     fn cuLaunchKernel[call](
@@ -205,7 +201,7 @@ driver_calls! {
             return refused(Code::InvalidHandle, "the kernel and the stream are of different contexts");
         } else if !fits(blocks, MAX_GRID) || !fits(threads, MAX_BLOCK) {
             return invalid("the grid or the block is empty or too large");
-        } else if threads.iter().product::<u32>() > max_threads(context, function.kernel()) {
+        } else if threads.iter().product::<u32>() > function.max_threads() {
             return invalid("the block has more threads than the kernel allows");
         } else if shared_bytes > MAX_SHARED_BYTES {
             return invalid("a block has at most 48 KiB of shared memory");

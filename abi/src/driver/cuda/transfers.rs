@@ -69,10 +69,7 @@ fn copy_2d(copy: Option<&Copy2d>, handle: Option<Handle>) -> Result<()> {
         if x.saturating_add(rows.width) > pitch {
             return invalid("a row sticks out of its pitch");
         }
-        let len = rows
-            .count
-            .checked_sub(1)
-            .map_or(0, |last| last.saturating_mul(pitch).saturating_add(rows.width));
+        let len = rows.extent(pitch);
         end(context, (claim, base.saturating_add(y.saturating_mul(pitch)).saturating_add(x)), len)
     };
     let to =

@@ -17,7 +17,7 @@ use crate::driver::module::{Module, Unfit};
 use crate::driver::table::Table;
 use crate::driver::{Out, driver_calls, list, site_of};
 
-const KERNARG_ALIGNMENT: u32 = 16;
+pub const KERNARG_ALIGNMENT: u32 = 16;
 
 /// Readers, and the code objects that came before them.
 static READERS: Table<Arc<[u8]>> = Table::new();

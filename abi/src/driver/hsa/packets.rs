@@ -10,12 +10,11 @@ use offsim_sim::{Dispatch, Error, Grain};
 use parking_lot::Mutex;
 
 use super::agents::{GROUP_BYTES, WAVEFRONT_SIZE};
-use super::executables::kernel_object;
+use super::executables::{KERNARG_ALIGNMENT, kernel_object};
 use super::signals::signal;
-use crate::driver::launch::{Flaw, Function, Launch, invalid, require};
+use crate::driver::launch::{Flaw, Function, Launch, invalid, require, value_of};
 use crate::driver::module::Module;
 
-const KERNARG_ALIGNMENT: usize = 16;
 const HEAP_BYTES: usize = 128 << 10;
 
 /// Hands a packet to the model. A bad one stops its GPU when its turn comes.
@@ -131,8 +130,8 @@ fn extents(it: &DispatchPacket) -> ([u32; 3], [u32; 3]) {
 }
 
 fn check_packet(function: &Function, packet: &DispatchPacket) -> Result<(), Flaw> {
-    let (kernel, module, (grid, group), dimensions) =
-        (function.kernel(), &function.module, extents(packet), usize::from(packet.setup));
+    let (kernel, (grid, group), dimensions) =
+        (function.kernel(), extents(packet), usize::from(packet.setup));
     require((1..=3).contains(&dimensions), || {
         format!("its setup is {dimensions}, and not 1, 2 or 3 dimensions")
     })?;
@@ -146,11 +145,7 @@ fn check_packet(function: &Function, packet: &DispatchPacket) -> Result<(), Flaw
         })?;
     }
     let threads: u64 = group.into_iter().map(u64::from).product();
-    let most = module
-        .simulator
-        .profile(module.device)
-        .max_threads
-        .min(kernel.max_threads.unwrap_or(u32::MAX));
+    let most = function.max_threads();
     require(threads <= most.into(), || {
         format!("a group has {threads} threads, and the kernel allows {most}")
     })?;
@@ -163,7 +158,7 @@ fn check_packet(function: &Function, packet: &DispatchPacket) -> Result<(), Flaw
     require(given >= least, || {
         format!("its private segment has {given} bytes, which is too few for the kernel's stack")
     })?;
-    require(packet.kernarg_address.is_multiple_of(KERNARG_ALIGNMENT), || {
+    require(packet.kernarg_address.is_multiple_of(KERNARG_ALIGNMENT as usize), || {
         "its arguments are not aligned to 16 bytes".into()
     })
 }
@@ -182,8 +177,7 @@ fn read_arguments(
         (bytes.map_err(|why| format!("for its arguments, {why}"))?, Vec::new());
     let used_dimensions = grid.iter().rposition(|&it| it > 1).unwrap_or(0) as u32 + 1;
     for (name, range) in &kernel.implicit {
-        let value =
-            bytes[range.clone()].iter().rev().fold(0, |all, &byte| all << 8 | u64::from(byte));
+        let value = value_of(&bytes[range.clone()]);
         let axis = ["_x", "_y", "_z"]
             .iter()
             .enumerate()
@@ -194,13 +188,13 @@ fn read_arguments(
             ("remainder", axis) => (grid[axis] % group[axis], grid[axis] % group[axis]),
             ("grid_dims", _) => (used_dimensions, packet.setup.into()),
             ("heap_v1", _) if value != 0 => {
-                check_heap(module, value as usize)?;
+                check_heap(module, value)?;
                 remarks.push("a heap".into());
                 continue;
             }
             _ => continue,
         };
-        let is_right = (u64::from(least)..=most.into()).contains(&value);
+        let is_right = (least as usize..=most as usize).contains(&value);
         require(is_right, || {
             format!("its implicit argument `{name}` is {value}, and the packet says {most}")
         })?;
