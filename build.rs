@@ -20,15 +20,17 @@ const DRIVERS: [(&str, &str, [&str; 2]); 2] = [
     ("cuda", "cu", ["libcuda.so.1", "libcuda.so"]),
     ("hsa", "hsa_", ["libhsa-runtime64.so.1", "libhsa-runtime64.so"]),
 ];
-const INPUTS: [&str; 10] = [
+const INPUTS: [&str; 12] = [
     "abi",
     "check",
     "decode",
     "gpu",
     "hw",
+    "instrument",
     "process",
     "runtime",
     "sim",
+    "watch",
     "Cargo.toml",
     "Cargo.lock",
 ];

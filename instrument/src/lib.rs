@@ -1,0 +1,3 @@
+//! Adds offsim's access hooks to unoptimized LLVM IR.
+
+pub mod hooks;

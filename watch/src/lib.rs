@@ -1,0 +1,1 @@
+//! Checks the accesses of programs that `offsim cc` built.
