@@ -11,7 +11,7 @@ use offsim_process::stack::Stack;
 use offsim_process::trap::{self, Access, Role, Trap, Verdict};
 use offsim_runtime::DeviceAddr;
 
-use crate::{driver, offload, session};
+use crate::{checked, driver, offload, session};
 
 #[derive(Clone, Copy)]
 struct Recorded {
@@ -54,6 +54,7 @@ extern "C" fn report() -> ! {
         session::stop(offsim_check::host_data_fault(site, access, address));
     }
     session::claim_ending();
+    checked::flush();
     let place = Trace::of_stack(&stack);
     // Of a block that both know, the runtime has more to tell.
     let offload = offload::existing().filter(|offload| offload.owns(address));

@@ -151,7 +151,7 @@ fn describe(event: &Event<'_>) -> Option<(Topic, Location, String)> {
             device,
             format!("filling {} bytes at {} with {byte:#04x}", span.len(), span.start()),
         ),
-        Event::Copied { from, to, len, name } => {
+        Event::Copied { from, to, len, name, .. } => {
             let location =
                 if to.location() == Location::Host { from.location() } else { to.location() };
             Some((

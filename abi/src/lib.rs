@@ -8,6 +8,7 @@
 mod api;
 mod bad_items;
 mod call;
+mod checked;
 mod driver;
 mod hardware;
 mod host_faults;
@@ -17,6 +18,7 @@ mod libraries;
 mod nowait;
 mod numbering;
 mod offload;
+mod own_heap;
 mod session;
 mod simulation;
 mod sites;

@@ -19,6 +19,17 @@ pub struct Dependence {
     pub kind: u8,
 }
 
+impl Dependence {
+    pub const IN: u8 = 1;
+    pub const MUTEX: u8 = 4;
+    pub const SET: u8 = 8;
+    pub const ALL_MEMORY: u8 = 0x80;
+
+    pub fn is_on_all_memory(&self) -> bool {
+        self.kind & Self::ALL_MEMORY != 0 || self.address == usize::MAX
+    }
+}
+
 /// libomp's task, as far as its creator sees it.
 #[repr(C)]
 pub struct Task {
@@ -46,6 +57,21 @@ offsim_process::libomp_functions! {
     fn __kmpc_barrier(ident: *const Ident, thread: i32);
     fn __kmpc_cancel_barrier(ident: *const Ident, thread: i32) -> i32;
     fn __kmpc_fork_call(ident: *const Ident, count: i32, body: usize, argument: usize);
+    fn __kmpc_fork_teams(ident: *const Ident, count: i32, body: usize, argument: usize);
+    fn __kmpc_taskloop_5(
+        ident: *const Ident,
+        thread: i32,
+        task: *mut Task,
+        is_deferred: i32,
+        lower: *mut u64,
+        upper: *mut u64,
+        step: i64,
+        nogroup: i32,
+        schedule: i32,
+        grainsize: u64,
+        modifier: i32,
+        duplicate: *mut c_void,
+    );
     fn __kmpc_end_serialized_parallel(ident: *const Ident, thread: i32);
     fn __kmpc_copyprivate(
         ident: *const Ident,

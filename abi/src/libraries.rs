@@ -9,7 +9,7 @@ use offsim_check::session::how_to_build;
 use offsim_runtime::{Library, LibraryId, MemoryModel, Runtime, Site};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{hardware, numbering, offload, session, sites};
+use crate::{checked, hardware, numbering, offload, session, sites};
 
 /// Apart from the libraries, as a simulated driver asks for it while the runtime is being made.
 static MODEL: Mutex<MemoryModel> = Mutex::new(MemoryModel::Discrete);
@@ -79,6 +79,7 @@ pub fn twin_of(image: &[u8]) -> Option<Arc<[u8]>> {
 pub unsafe fn register(descriptor: usize, library: Library) {
     offload::prepare();
     hardware::gpus();
+    checked::declare_variables(&library);
     let (mut libraries, images) = (lock(), library.images.clone());
     let registered = match offload::existing() {
         Some(offload) => {
@@ -91,7 +92,7 @@ pub unsafe fn register(descriptor: usize, library: Library) {
     libraries.any_has_registered = true;
 }
 
-fn is_in_executable(address: usize) -> bool {
+pub fn is_in_executable(address: usize) -> bool {
     offsim_process::objects::find_map(|first| Some(first.contains(address))) == Some(true)
 }
 

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_hw::Machine;
-use offsim_runtime::device::DeviceError;
-use offsim_runtime::{Error, MemoryModel, Region, Result, Runtime, Site};
+use offsim_runtime::device::{Damage, DeviceError};
+use offsim_runtime::{Error, MemoryModel, Observer, Region, Result, Runtime, Site};
 use offsim_sim::{CpuSet, Platform};
+use offsim_watch::host as watch;
 
 use crate::call::Call;
 use crate::numbering::{Policy, device_count, policy};
 use crate::{
-    driver, hardware, host_faults, info, libomp, libraries, nowait, session, simulation, sites,
+    checked, driver, hardware, host_faults, info, libomp, libraries, nowait, session, simulation,
+    sites,
 };
 
 pub struct Offload {
@@ -116,12 +118,16 @@ fn idle() -> Option<&'static Offload> {
 
 /// The last checks, after the program's own exit handlers and destructors.
 pub fn finish() {
+    if !is_unusable() {
+        checked::flush();
+    }
     if let Some(offload) = idle() {
         offload.runtime.devices().for_each(|(_, device)| device.inspect_memory());
         offload.report_damage(Site::UNKNOWN);
         offload.checker.leaks(&offload.runtime).into_iter().for_each(session::report);
         libraries::warn_if_none_has_registered();
         libraries::unregister_executable();
+        checked::flush();
     }
     let driver = driver::existing().filter(|_| !is_unusable());
     driver.inspect(|driver| driver.finish());
@@ -152,8 +158,11 @@ impl Offload {
             Devices::Gpus(machine) => machine.devices(),
         };
         let checker = Arc::new(Checker::default());
-        let runtime = Runtime::new(backends, model, vec![checker.clone(), Arc::new(info::Log)])
-            .map_err(|error| error.to_string())?;
+        let observers: Vec<Arc<dyn Observer>> =
+            vec![checker.clone(), Arc::new(info::Log), Arc::new(watch::Events)];
+        let runtime =
+            Runtime::new(backends, model, observers).map_err(|error| error.to_string())?;
+        checked::follow(model);
 
         if policy() == Policy::Disabled {
             session::notice(
@@ -192,7 +201,10 @@ impl Offload {
     }
 
     fn report_damage(&self, site: &'static Site) {
-        for damage in self.runtime.take_damage() {
+        let is_known = |damage: &Damage| {
+            watch::existing().is_some_and(|watch| watch.has_reported_overrun(damage.address.0))
+        };
+        for damage in self.runtime.take_damage().into_iter().filter(|damage| !is_known(damage)) {
             let finding = self.checker.damage(&self.runtime, &[], damage, site);
             if session::is_new(site, &finding.message) {
                 session::report(finding);
@@ -255,6 +267,7 @@ impl Offload {
             std::thread::sleep(Duration::from_millis(500));
         }
         session::claim_ending();
+        checked::flush();
         info::dump_tables_if_asked(&self.runtime, site);
         match self.checker.judge(error, Scene { runtime: &self.runtime, site, region }) {
             Judgement::Bug(finding) => session::stop(finding),

@@ -33,6 +33,11 @@ pub fn settings() -> &'static Settings {
     try_settings().as_ref().unwrap_or_else(|error| fail(Message::new(error)))
 }
 
+/// Whether OpenMP's devices are the simulator's own, and not a driver's.
+pub fn simulates_devices() -> bool {
+    settings().gpus.is_empty()
+}
+
 /// Tells `offsim run` that a program has reached the runtime.
 pub fn attach() {
     std::panic::set_hook(Box::new(|panic| fail(Message::new(format!("internal error: {panic}")))));
@@ -56,11 +61,20 @@ pub fn is_new(site: &'static Site, topic: &str) -> bool {
 
 /// Reports a finding after which the program goes on.
 pub fn report(finding: Finding) {
+    report_as(Record::Finding, finding);
+}
+
+/// Likewise for one of a checked build, which is counted with others of its site.
+pub fn report_access(finding: Finding) {
+    report_as(Record::Access, finding);
+}
+
+fn report_as(record: fn(Finding) -> Record, finding: Finding) {
     if finding.severity == Severity::Error {
         FAILED_PROCESS.store(std::process::id(), Ordering::Release);
     }
     Stream::Out.try_flush();
-    write(&Record::Finding(finding));
+    write(&record(finding));
 }
 
 /// Fails the run because offsim cannot do its job, and lets the program handle the error that it gets.

@@ -22,7 +22,11 @@ pub fn platform(cpus: CpuSet) -> Result<Arc<Platform>, String> {
 }
 
 pub fn existing() -> Option<&'static Platform> {
-    PLATFORM.get()?.as_deref().ok()
+    shared().map(Arc::as_ref)
+}
+
+pub fn shared() -> Option<&'static Arc<Platform>> {
+    PLATFORM.get()?.as_ref().ok()
 }
 
 fn start(cpus: CpuSet) -> Result<Arc<Platform>, String> {

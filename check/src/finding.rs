@@ -31,6 +31,12 @@ pub enum Kind {
     OutOfBounds,
     /// Device bytes are used that were never written.
     UninitializedRead,
+    /// A kernel reads a copy that the host has changed since.
+    StaleOnDevice,
+    /// The host reads data that a device has changed since.
+    StaleOnHost,
+    /// An access conflicts with deferred work, and nothing orders the two.
+    UnsynchronizedAccess,
     /// A null, malformed or otherwise wild pointer is used.
     InvalidAccess,
     /// A construct names a device that does not exist.
@@ -89,6 +95,13 @@ pub struct Finding<P = Trace> {
     pub notes: Vec<Note<P>>,
     /// The likely fix.
     pub help: Option<String>,
+    /// How often it happened there, as far as that is counted.
+    #[serde(default = "once")]
+    pub count: u64,
+}
+
+fn once() -> u64 {
+    1
 }
 
 /// One step of a finding's story.
@@ -113,6 +126,10 @@ pub enum Role {
     Mapped,
     Freed,
     Launched,
+    Written,
+    Copied,
+    NotCopied,
+    Concurrent,
     Detail,
 }
 
@@ -139,6 +156,7 @@ impl Finding {
             variable: None,
             notes: Vec::new(),
             help: None,
+            count: 1,
         }
     }
 

@@ -12,6 +12,6 @@ pub mod session;
 mod trace;
 
 pub use finding::{Finding, Kind, Message, Note, Role, Severity};
-pub use judge::{Checker, Ending, Judgement, Scene, host_data_fault, refusal};
+pub use judge::{Actor, Checker, Ending, Judgement, Scene, block, host_data_fault, refusal};
 pub use kernel_name::kernel_origin;
 pub use trace::{Frame, Trace};

@@ -81,6 +81,8 @@ pub enum Record {
     OrderLeftToChance,
     /// A bug in the program.
     Finding(Finding),
+    /// So many more times that a checked build's access has had this bug.
+    Access(Finding),
     /// Worth knowing; it does not change the exit status.
     Notice(Message),
     /// offsim cannot do its job.
@@ -92,7 +94,9 @@ impl Record {
     pub fn headline(&self) -> Option<String> {
         match self {
             Self::Attached(_) | Self::OrderLeftToChance => None,
-            Self::Finding(finding) => Some(format!("{}: {}", finding.kind, finding.message)),
+            Self::Finding(finding) | Self::Access(finding) => {
+                Some(format!("{}: {}", finding.kind, finding.message))
+            }
             Self::Notice(message) | Self::Failure(message) => Some(message.message.clone()),
         }
     }
@@ -100,7 +104,7 @@ impl Record {
     fn traces(&self) -> Vec<&Trace> {
         match self {
             Self::Attached(_) | Self::OrderLeftToChance => Vec::new(),
-            Self::Finding(finding) => {
+            Self::Finding(finding) | Self::Access(finding) => {
                 finding.notes.iter().map(|note| &note.place).chain([&finding.place]).collect()
             }
             Self::Notice(message) | Self::Failure(message) => vec![&message.place],

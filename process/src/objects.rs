@@ -26,6 +26,13 @@ impl Object<'_> {
         })
     }
 
+    /// From its bias to the end of its last segment.
+    pub fn extent(&self) -> std::ops::Range<usize> {
+        let loaded = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+        let end = loaded.map(|segment| segment.p_vaddr + segment.p_memsz).max().unwrap_or(0);
+        self.bias..self.bias + end as usize
+    }
+
     /// Its file, as an absolute path.
     pub fn path(&self) -> PathBuf {
         let path = match self.name {

@@ -38,6 +38,20 @@ unsafe extern "C" fn call_on(
     )
 }
 
+/// The addresses of the calling thread's stack; none if the C library cannot tell.
+pub fn bounds_of_this_thread() -> std::ops::Range<usize> {
+    let (mut start, mut len) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only once the call has initialized them.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    start as usize..start as usize + len
+}
+
 /// Addresses inside the instructions that each frame is executing, innermost first.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]

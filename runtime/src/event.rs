@@ -1,6 +1,7 @@
 //! The stream of events that logs, tools and checkers observe.
 
 use crate::mapping::{MapItem, Mapping};
+use crate::rect::RectPlan;
 use crate::{Block, DeviceAddr, DeviceId, DeviceSpan, HostAddr, Name, Pointer, Region, Site};
 
 /// Watches a runtime.
@@ -77,12 +78,14 @@ pub enum Event<'a> {
     Unmatched { device: DeviceId, item: &'a MapItem },
     /// The device copy of a pointer was set.
     Attached { device: DeviceId, pointer: HostAddr, value: DeviceAddr },
-    /// Bytes were copied; for a rectangle, `len` is their total.
-    Copied { from: Pointer, to: Pointer, len: usize, name: Name },
+    /// Bytes have been copied; for a rectangle, `len` is their total.
+    Copied { from: Pointer, to: Pointer, len: usize, name: Name, rectangle: Option<&'a RectPlan> },
     /// Device memory was set to one byte. However that was done, it is one event.
     Filled { device: DeviceId, span: DeviceSpan, byte: u8 },
     /// A kernel is about to start.
     Launch { device: DeviceId, kernel: &'a str, region: &'a Region, args: &'a [usize] },
+    /// This thread's kernel has ended, well or not. Its data is still mapped.
+    KernelEnded { device: DeviceId },
     /// The program is about to call the host's OpenMP runtime.
     Tasking(TaskingCall),
 }

@@ -87,14 +87,16 @@ impl Runtime {
                                 site,
                                 Event::Launch { device, kernel: &kernel.name, region, args: &args },
                             );
-                            state.on_stream(|stream| {
+                            let ran = state.on_stream(|stream| {
                                 state.check(state.backend.launch(
                                     stream,
                                     kernel.handle,
                                     region.grid,
                                     &args,
                                 ))
-                            })
+                            });
+                            self.emit(site, Event::KernelEnded { device });
+                            ran
                         });
                     let leave = |dropped| {
                         self.exit(state, &exit_items(&region.clauses, &shortfalls, dropped), site)

@@ -82,6 +82,13 @@ impl Placement<'_> {
     }
 }
 
+pub(crate) fn row_offsets(sheet: Pair, rows: Rows) -> impl Iterator<Item = Pair> {
+    (0..rows.count).map(move |row| Pair {
+        source: sheet.source + row * rows.source_pitch,
+        destination: sheet.destination + row * rows.destination_pitch,
+    })
+}
+
 impl RectPlan {
     /// Plans the copy, or gives `None` if there is nothing to copy.
     pub fn new(rect: &Rect<'_>) -> Result<Option<Self>> {
@@ -135,6 +142,11 @@ impl RectPlan {
     /// The number of bytes copied.
     pub fn bytes(&self) -> usize {
         self.sheet_count() * self.rows.count * self.rows.width
+    }
+
+    /// The offset of each row from the first byte.
+    pub fn row_offsets(&self) -> impl Iterator<Item = Pair> {
+        self.sheets().flat_map(|sheet| row_offsets(sheet, self.rows))
     }
 
     /// The offset of each sheet from the first byte.

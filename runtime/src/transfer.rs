@@ -5,7 +5,7 @@ use std::fmt;
 use crate::device::{Access, DeviceError, PointerInfo, Pool, Route, Rows};
 use crate::fill::queue_fill;
 use crate::mapping::Transfer;
-use crate::rect::{Pair, Rect, RectPlan};
+use crate::rect::{Pair, Rect, RectPlan, row_offsets};
 use crate::runtime::DeviceState;
 use crate::{
     DeviceAddr, DeviceId, Error, Event, HostAddr, Location, MemoryModel, Result, Runtime, Site,
@@ -45,7 +45,8 @@ impl Pointer {
         address
     }
 
-    fn advanced(self, bytes: usize) -> Self {
+    /// So many bytes further on, in the same place.
+    pub fn advanced(self, bytes: usize) -> Self {
         Self::new(self.location(), self.address().wrapping_add(bytes))
     }
 }
@@ -84,7 +85,7 @@ impl Runtime {
             self.validate_pair(from, to, offsets, Pair { source: len, destination: len })?;
         // SAFETY: as this function requires.
         unsafe { self.copy_sheets(from, to, Rows::single(len), std::iter::once(Pair::default())) }?;
-        self.emit(site, Event::Copied { from, to, len, name: None });
+        self.emit(site, Event::Copied { from, to, len, name: None, rectangle: None });
         Ok(())
     }
 
@@ -103,7 +104,8 @@ impl Runtime {
         let (from, to) = self.validate_pair(from, to, plan.first, plan.extent)?;
         // SAFETY: as this function requires.
         unsafe { self.copy_sheets(from, to, plan.rows, plan.sheets()) }?;
-        self.emit(site, Event::Copied { from, to, len: plan.bytes(), name: None });
+        let (len, rectangle) = (plan.bytes(), Some(&plan));
+        self.emit(site, Event::Copied { from, to, len, name: None, rectangle });
         Ok(())
     }
 
@@ -232,7 +234,7 @@ impl Runtime {
             return Ok(());
         }
         state.on_stream(|stream| {
-            transfers.iter().try_for_each(|&Transfer { route, len, name }| {
+            transfers.iter().try_for_each(|&Transfer { route, len, .. }| {
                 let (from, to) = ends(state.id, route);
                 let (host, device, host_access, device_access) = match route {
                     Route::Download { .. } => (to, from, Access::Write, Access::Read),
@@ -243,18 +245,17 @@ impl Runtime {
                 match unsafe { state.backend.copy(stream, route, len) } {
                     // Associated memory can be freed behind the table's back.
                     Err(DeviceError::InvalidRange(_)) => {
-                        return Err(Error::BadRange {
-                            pointer: device,
-                            len,
-                            access: device_access,
-                        });
+                        Err(Error::BadRange { pointer: device, len, access: device_access })
                     }
-                    queued => state.check(queued)?,
+                    queued => state.check(queued),
                 }
-                self.emit(site, Event::Copied { from, to, len, name });
-                Ok(())
             })
-        })
+        })?;
+        for &Transfer { route, len, name } in transfers {
+            let (from, to) = ends(state.id, route);
+            self.emit(site, Event::Copied { from, to, len, name, rectangle: None });
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -333,11 +334,4 @@ impl Runtime {
         }
         Ok(())
     }
-}
-
-fn row_offsets(sheet: Pair, rows: Rows) -> impl Iterator<Item = Pair> {
-    (0..rows.count).map(move |row| Pair {
-        source: sheet.source + row * rows.source_pitch,
-        destination: sheet.destination + row * rows.destination_pitch,
-    })
 }

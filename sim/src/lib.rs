@@ -11,6 +11,7 @@
 //! program's own x86-64 image.
 
 mod agent;
+pub mod checker;
 mod closure;
 pub mod cuda;
 mod device;

@@ -60,6 +60,7 @@ impl<'a> Session<'a> {
         if let Err(error) = session.try_seeds(machine, seeds) {
             session.add(Record::Failure(Message::new(format!("{error:#}"))));
         }
+        session.reporter.counts().for_each(|line| tell(&line));
         session.reporter.report
     }
 
@@ -144,7 +145,7 @@ impl<'a> Session<'a> {
     fn add(&mut self, record: Record) {
         match &record {
             Record::Attached(executable) => self.note_attached(executable),
-            Record::Finding(it) => {
+            Record::Finding(it) | Record::Access(it) => {
                 self.this_run.errors += usize::from(it.severity == Severity::Error)
             }
             Record::Notice(_) => self.this_run.notices += 1,

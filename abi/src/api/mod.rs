@@ -3,6 +3,7 @@
 mod constructs;
 mod deferred;
 mod devices;
+mod heap;
 mod interop;
 mod lifetime;
 mod mappers;

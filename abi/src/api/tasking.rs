@@ -1,7 +1,7 @@
 //! Sits in front of libomp's task and wait entry points, and puts them in the event stream.
 //!
 //! Each ends in a jump to libomp's own function, so that libomp, and an OMPT tool, still see the
-//! program as the caller. Only while `nowait` work is being scheduled does it jump to a stand-in.
+//! program as the caller. Only while `nowait` work is being scheduled or checked does it jump to a stand-in.
 
 use std::ffi::c_void;
 
@@ -42,7 +42,7 @@ unsafe extern "C" fn before(
     announce(entry.meaning, || unsafe {
         sites::of_directive(Call::new(return_address, &entry.name), ident)
     });
-    nowait::is_scheduled().then(entry.stand_in).flatten().unwrap_or_else(|| entry.real.get())
+    nowait::is_followed().then(entry.stand_in).flatten().unwrap_or_else(|| entry.real.get())
 }
 
 macro_rules! interpose {
@@ -111,4 +111,7 @@ interpose! {
     __kmpc_reduce_nowait => Barrier by reduce_nowait,
     __kmpc_end_reduce => Barrier by end_reduce,
     __kmpc_fork_call => Fork by fork,
+    __kmpc_fork_teams => Fork by fork_teams,
+    __kmpc_taskloop => Submit by taskloop,
+    __kmpc_taskloop_5 => Submit by strict_taskloop,
 }

@@ -1,18 +1,21 @@
-//! Stand-ins for libomp's task and wait entry points. Each tells the gate, if there is one, and
-//! calls libomp's own. All require what libomp's do.
+//! Stand-ins for libomp's task and wait entry points. Each tells the gate and the checker, if they
+//! are there, and calls libomp's own. All require what libomp's do.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use offsim_decode::slice;
-use offsim_process::call::{Variadic, call};
-use offsim_process::variadic;
+use offsim_watch::race::{self, TaskKind};
 
 use super::host::{Activity, Wait};
 use super::plan::{Origin, Plan, Submitted};
-use super::{change_host, during, gate, host_tasks, this_thread};
+pub use super::regions::{fork, fork_teams};
+use super::{change_host, during, entries, gate, ordering, this_thread};
+use crate::checked;
 use crate::libomp::{self, Dependence, Ident, Task, TaskEntry};
+
+/// Among a task's flags.
+const DETACHABLE: i32 = 0x40;
 
 thread_local! {
     /// The entry of the last target task that this thread made. A task does not say what it is.
@@ -55,6 +58,20 @@ unsafe fn around_submit(
     dependences: &[Dependence],
     hand_over: impl FnOnce() -> i32,
 ) -> i32 {
+    // SAFETY: as this function requires.
+    unsafe {
+        ordering::submit(task, dependences, || through_gate(thread, task, dependences, hand_over))
+    }
+}
+
+/// # Safety
+/// As for [`around_submit`].
+unsafe fn through_gate(
+    thread: i32,
+    task: *mut Task,
+    dependences: &[Dependence],
+    hand_over: impl FnOnce() -> i32,
+) -> i32 {
     let Some(gate) = gate() else { return hand_over() };
     // SAFETY: as this function requires.
     unsafe {
@@ -76,6 +93,11 @@ unsafe fn around_submit(
     hand_over()
 }
 
+/// libomp puts the pointers to a task's shared data after the task.
+fn len_of(task_size: usize, shared_size: usize) -> usize {
+    task_size.next_multiple_of(size_of::<usize>()) + shared_size
+}
+
 pub unsafe extern "C" fn allocate_task(
     ident: *const Ident,
     thread: i32,
@@ -87,7 +109,8 @@ pub unsafe extern "C" fn allocate_task(
     if let Some(gate) = gate() {
         gate.state.lock().plan.note_host_task();
     }
-    let entry = entry.map(host_tasks::watched);
+    let kind = if flags & DETACHABLE == 0 { TaskKind::Host } else { TaskKind::Detached };
+    let entry = entry.map(|entry| entries::watched(entry, kind, len_of(task_size, shared_size)));
     // SAFETY: the caller's own arguments, and an entry that calls its own.
     unsafe { libomp::__kmpc_omp_task_alloc(ident, thread, flags, task_size, shared_size, entry) }
 }
@@ -101,6 +124,10 @@ pub unsafe extern "C" fn allocate_target_task(
     entry: TaskEntry,
     device: i64,
 ) -> *mut Task {
+    let entry = match checked::order() {
+        Some(_) => entries::watched(entry, TaskKind::Target, len_of(task_size, shared_size)),
+        None => entry,
+    };
     TARGET_ENTRY.set(entry as usize);
     // SAFETY: the caller's own arguments.
     unsafe {
@@ -151,8 +178,43 @@ pub unsafe extern "C" fn taskwait(ident: *const Ident, thread: i32) -> i32 {
     let children =
         |_: &Plan, origin: Origin| Wait::Children { parent: origin.parent, level: origin.level };
     // SAFETY: the caller's own arguments.
-    unsafe { waiting(thread, children, || libomp::__kmpc_omp_taskwait(ident, thread)) }
+    ordering::wait(race::Wait::Children, || unsafe {
+        waiting(thread, children, || libomp::__kmpc_omp_taskwait(ident, thread))
+    })
 }
+
+/// Defines a stand-in for a `taskloop` call. The older one is the newer with no modifier.
+macro_rules! taskloop {
+    ($name:ident $(, $modifier:ident)?) => {
+        pub unsafe extern "C" fn $name(
+            ident: *const Ident,
+            thread: i32,
+            task: *mut Task,
+            is_deferred: i32,
+            lower: *mut u64,
+            upper: *mut u64,
+            step: i64,
+            nogroup: i32,
+            schedule: i32,
+            grainsize: u64,
+            $($modifier: i32,)?
+            duplicate: Opaque,
+        ) {
+            // SAFETY: the caller's own arguments.
+            unsafe {
+                ordering::taskloop(task, || {
+                    libomp::__kmpc_taskloop_5(
+                        ident, thread, task, is_deferred, lower, upper, step, nogroup, schedule,
+                        grainsize, 0 $(+ $modifier)?, duplicate,
+                    )
+                })
+            }
+        }
+    };
+}
+
+taskloop!(taskloop);
+taskloop!(strict_taskloop, modifier);
 
 pub unsafe extern "C" fn wait_for_dependences(
     ident: *const Ident,
@@ -178,7 +240,8 @@ pub unsafe extern "C" fn taskwait_for_dependences(
     // SAFETY: the caller's own arguments. libomp waits with `nowait` too.
     unsafe {
         let wait = |plan: &Plan, origin: Origin| plan.wait_for(origin, slice(list, count as usize));
-        waiting(thread, wait, || {
+        let dependences = ordering::translate(slice(list, count as usize));
+        let call = || {
             libomp::__kmpc_omp_taskwait_deps_51(
                 ident,
                 thread,
@@ -188,7 +251,8 @@ pub unsafe extern "C" fn taskwait_for_dependences(
                 unaliased,
                 nowait,
             )
-        })
+        };
+        ordering::wait(race::Wait::Dependences(&dependences), || waiting(thread, wait, call))
     }
 }
 
@@ -196,6 +260,7 @@ pub unsafe extern "C" fn begin_taskgroup(ident: *const Ident, thread: i32) {
     let submitted = gate().map_or(0, |gate| gate.state.lock().plan.submitted());
     // It fails only in a destructor of the ending thread, whose group then covers all tasks.
     let _ = TASKGROUPS.try_with(|open| open.borrow_mut().push(submitted));
+    checked::order().inspect(|order| order.begin_taskgroup());
     // SAFETY: the caller's own arguments.
     unsafe { libomp::__kmpc_taskgroup(ident, thread) }
 }
@@ -204,16 +269,20 @@ pub unsafe extern "C" fn end_taskgroup(ident: *const Ident, thread: i32) {
     let after = TASKGROUPS.try_with(|open| open.borrow_mut().pop()).ok().flatten().unwrap_or(0);
     let group = |_: &Plan, origin: Origin| Wait::Taskgroup { after, level: origin.level };
     // SAFETY: the caller's own arguments.
-    unsafe { waiting(thread, group, || libomp::__kmpc_end_taskgroup(ident, thread)) }
+    ordering::wait(race::Wait::Taskgroup, || unsafe {
+        waiting(thread, group, || libomp::__kmpc_end_taskgroup(ident, thread))
+    })
 }
 
-/// Defines stand-ins for functions that hold a barrier.
+/// Defines stand-ins for functions that hold a barrier, each with what it is to the checker.
 macro_rules! barriers {
-    ($(fn $name:ident = $real:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($(fn $name:ident = $real:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? as $meaning:ident;)*) => {$(
         pub unsafe extern "C" fn $name(ident: *const Ident, thread: i32, $($argument: $type),*) $(-> $result)? {
             let barrier = |_: &Plan, origin: Origin| Wait::Barrier { level: origin.level };
             // SAFETY: the caller's own arguments.
-            unsafe { waiting(thread, barrier, || libomp::$real(ident, thread, $($argument),*)) }
+            ordering::$meaning(|| unsafe {
+                waiting(thread, barrier, || libomp::$real(ident, thread, $($argument),*))
+            })
         }
     )*};
 }
@@ -221,46 +290,11 @@ macro_rules! barriers {
 type Opaque = *mut c_void;
 
 barriers! {
-    fn barrier = __kmpc_barrier();
-    fn cancellable_barrier = __kmpc_cancel_barrier() -> i32;
-    fn end_serialized_parallel = __kmpc_end_serialized_parallel();
-    fn copy_private = __kmpc_copyprivate(size: usize, data: Opaque, copy: Opaque, is_source: i32);
-    fn reduce = __kmpc_reduce(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32;
-    fn reduce_nowait = __kmpc_reduce_nowait(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32;
-    fn end_reduce = __kmpc_end_reduce(lock: Opaque);
-}
-
-struct Region {
-    body: usize,
-    arguments: Vec<usize>,
-    has_begun: AtomicBool,
-}
-
-variadic!(pub fork => fork_with);
-
-/// The barrier that ends a parallel region is no call of the program's, so the body is wrapped.
-unsafe extern "C" fn fork_with(ident: *const Ident, count: i32, body: usize, arguments: &Variadic) {
-    unsafe extern "C" fn run(thread: *mut i32, place: *mut i32, region: &Region) {
-        // SAFETY: they have no preconditions.
-        let (size, level) =
-            unsafe { (libomp::omp_get_num_threads() as usize, libomp::omp_get_level()) };
-        let id = std::ptr::from_ref(region) as usize;
-        let if_first = || (!region.has_begun.swap(true, Ordering::Relaxed)).then_some(size);
-        change_host(|host| host.join_team(this_thread(), if_first()));
-        // SAFETY: this is the call that libomp would have made.
-        unsafe { call(region.body, &[thread as usize, place as usize], &region.arguments) };
-        change_host(|host| host.await_team(this_thread(), id, level));
-    }
-    // SAFETY: the caller passes `count` arguments, and the region outlives the fork.
-    unsafe {
-        let arguments = arguments.collect(count as usize);
-        // libomp's own helper team lasts as long as the process, and runs none of the program.
-        if ident.is_null() {
-            return call(libomp::fork_call_address(), &[0, count as usize, body], &arguments);
-        }
-        let region = Region { body, arguments, has_begun: AtomicBool::new(false) };
-        let id = &raw const region as usize;
-        libomp::__kmpc_fork_call(ident, 1, run as *const () as usize, id);
-        change_host(|host| host.end_region(id));
-    }
+    fn barrier = __kmpc_barrier() as barrier;
+    fn cancellable_barrier = __kmpc_cancel_barrier() -> i32 as barrier;
+    fn end_serialized_parallel = __kmpc_end_serialized_parallel() as end_serial_region;
+    fn copy_private = __kmpc_copyprivate(size: usize, data: Opaque, copy: Opaque, is_source: i32) as barrier;
+    fn reduce = __kmpc_reduce(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32 as reduction;
+    fn reduce_nowait = __kmpc_reduce_nowait(count: i32, size: usize, data: Opaque, combine: Opaque, lock: Opaque) -> i32 as reduction;
+    fn end_reduce = __kmpc_end_reduce(lock: Opaque) as reduction;
 }

@@ -8,10 +8,12 @@
 //! is not seen here. So every task also starts at a deadline.
 
 pub mod calls;
+mod entries;
 mod host;
-mod host_tasks;
+mod ordering;
 mod patience;
 mod plan;
+mod regions;
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -26,7 +28,7 @@ use rustc_hash::FxHashMap;
 use self::host::{Activity, Host};
 use self::plan::{Plan, Submitted, Ticket, Turn};
 use crate::libomp::{Task, TaskEntry};
-use crate::{offload, session};
+use crate::{checked, offload, session};
 
 /// libomp's default for `LIBOMP_NUM_HIDDEN_HELPER_THREADS`.
 const HELPER_THREADS: usize = 8;
@@ -56,7 +58,9 @@ pub fn set_up(options: &Options) {
     extern "C" fn after_fork() {
         gate().inspect(|old| Gate::install(&session::settings().simulation, old.helpers));
     }
-    if options.schedule != Schedule::Eager {
+    if options.schedule == Schedule::Eager {
+        ordering::run_at_submission(helper_threads() > 0);
+    } else {
         Gate::install(options, helper_threads());
         // SAFETY: glibc lets the handler allocate, and our library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
@@ -73,9 +77,9 @@ fn helper_threads() -> usize {
     }
 }
 
-/// Whether this thread's tasks and waits concern the gate. A kernel's own do not.
-pub fn is_scheduled() -> bool {
-    gate().is_some() && !offsim_sim::is_kernel_thread()
+/// Whether this thread's tasks and waits concern the gate or the checker. A kernel's own do not.
+pub fn is_followed() -> bool {
+    (gate().is_some() || checked::order().is_some()) && !offsim_sim::is_kernel_thread()
 }
 
 fn gate() -> Option<&'static Gate> {

@@ -3,7 +3,7 @@
 use offsim_runtime::device::{Access, Damage, DamageKind, Noticed};
 use offsim_runtime::{Block, DeviceAddr, DeviceId, HostAddr, Location, Purpose, Region, Site};
 
-use super::block::{counted, label, side_of, with_life, with_origin};
+use super::block::{counted, label, overrun, side_of, with_life, with_origin};
 use super::provenance;
 use super::whereabouts::{Atlas, Whereabouts};
 use crate::{Finding, Kind, Trace};
@@ -22,6 +22,7 @@ pub struct Attempt<'a> {
 
 /// Who makes an access.
 #[derive(Clone, Copy)]
+#[allow(missing_docs)]
 pub enum Actor {
     Host,
     Kernel(DeviceId),
@@ -30,6 +31,7 @@ pub enum Actor {
 }
 
 impl Actor {
+    /// Whoever works for `site`.
     pub fn at(site: &Site) -> Self {
         // Only the compiler calls the entry points with reserved names.
         if site.entry_point.starts_with("__") {
@@ -153,15 +155,6 @@ fn overlong(attempt: &Attempt<'_>, len: usize, block: &Block) -> Finding {
     let object = format!("{} past the end of {}", counted(excess, "byte"), label(block));
     with_origin(attempt.finding(Kind::OutOfBounds, object), block)
         .help("sizes and offsets are in bytes; check both against the block")
-}
-
-fn overrun(finding: Finding, block: &Block) -> Finding {
-    with_origin(finding, block).help(match block.purpose {
-        Purpose::Mapped(_) => {
-            "check the index, and that the section covers all that the kernel uses"
-        }
-        _ => "check the index against the size of the block",
-    })
 }
 
 fn outside_devices(atlas: &Atlas<'_>, attempt: &Attempt<'_>, whereabouts: &Whereabouts) -> Finding {

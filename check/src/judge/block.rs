@@ -20,6 +20,7 @@ pub fn item_label(name: Name, len: usize) -> String {
     }
 }
 
+/// What a block is.
 pub fn label(block: &Block) -> String {
     let (item, len) = (item_label(block.name, block.span.len()), block.span.len());
     match block.purpose {
@@ -53,8 +54,18 @@ pub fn with_origin(finding: Finding, block: &Block) -> Finding {
     finding.about(block.name).note(role, message, Trace::of_site(block.site))
 }
 
+/// Completes a finding about an access beside the block.
+pub fn overrun(finding: Finding, block: &Block) -> Finding {
+    with_origin(finding, block).help(match block.purpose {
+        Purpose::Mapped(_) => {
+            "check the index, and that the section covers all that the kernel uses"
+        }
+        _ => "check the index against the size of the block",
+    })
+}
+
 /// Adds where the block came from and where it went.
-pub fn with_life(finding: Finding, grave: &Grave) -> Finding {
+pub(super) fn with_life(finding: Finding, grave: &Grave) -> Finding {
     let message = match grave.block.purpose {
         Purpose::Allocated(_) => "freed",
         Purpose::Private(_) => "freed at the end of the target region",

@@ -1,7 +1,7 @@
 //! Decides what a runtime's error means for the user's program.
 
 mod access;
-mod block;
+pub mod block;
 mod free;
 mod leak;
 mod mapping;
@@ -14,8 +14,8 @@ use offsim_runtime::{
 };
 use parking_lot::Mutex;
 
-pub use self::access::host_data_fault;
-use self::access::{Actor, Attempt};
+use self::access::Attempt;
+pub use self::access::{Actor, host_data_fault};
 use self::whereabouts::{Atlas, Graveyard};
 use crate::session::how_to_build;
 use crate::{Finding, Kind, Message, Role, Trace};

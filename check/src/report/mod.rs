@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::symbols::Symbolizer;
 use crate::session::Record;
-use crate::{Finding, Message, Note, Severity};
+use crate::{Finding, Kind, Message, Note, Severity};
 
 /// A line of the user's code, as far as it is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,46 +84,95 @@ pub struct Reporter {
     symbolizer: Symbolizer,
     /// Each text so far, with the number of the run that first had it.
     told: HashMap<String, usize>,
+    /// The index of each finding of a checked build.
+    accesses: HashMap<Site, usize>,
+}
+
+/// The optimizer makes many instructions of one access, and one line can have many accesses.
+#[derive(PartialEq, Eq, Hash)]
+struct Site {
+    kind: Kind,
+    line: Option<(String, u32)>,
+    /// The variable or, without a line, the function and the message.
+    subject: [Option<String>; 2],
+}
+
+impl Site {
+    fn of(Finding { kind, place, variable, message, .. }: &Finding<Place>) -> Self {
+        let line = place.file.clone().zip(place.line);
+        let subject = match line {
+            Some(_) => [variable.clone(), None],
+            None => [place.function.clone(), Some(message.clone())],
+        };
+        Self { kind: *kind, line, subject }
+    }
 }
 
 impl Reporter {
     /// For the session in `folder`.
     pub fn new(report: Report, folder: &Path) -> Self {
-        Self { report, symbolizer: Symbolizer::new(folder), told: HashMap::new() }
+        let symbolizer = Symbolizer::new(folder);
+        Self { report, symbolizer, told: HashMap::new(), accesses: HashMap::new() }
     }
 
     /// Adds a record, and gives its text, with terminal colours. One that an earlier seed has had
-    /// too is left out.
+    /// too is left out, and an access at a known site is only counted.
     pub fn add(&mut self, record: Record) -> Option<String> {
-        let Self { report, symbolizer, told } = self;
-        let run = report.seeds.len();
-        let mut if_new =
-            |text: String| (*told.entry(text.clone()).or_insert(run) == run).then_some(text);
-        let mut resolve = |Message { message, place, help }| Message {
-            message,
-            place: symbolizer.resolve(&place),
-            help,
-        };
         match record {
             Record::Attached(_) | Record::OrderLeftToChance => None,
             Record::Notice(notice) => {
-                let notice = resolve(notice);
-                if_new(text::notice(&notice)).inspect(|_| report.notices.push(notice))
+                let notice = self.resolve_message(notice);
+                self.if_new(text::notice(&notice)).inspect(|_| self.report.notices.push(notice))
             }
             Record::Failure(failure) => {
-                Some(text::failure(report.failures.push_mut(resolve(failure))))
+                let failure = self.resolve_message(failure);
+                Some(text::failure(self.report.failures.push_mut(failure)))
             }
-            Record::Finding(Finding { kind, severity, message, place, variable, notes, help }) => {
-                let place = symbolizer.resolve(&place);
-                let notes = notes.into_iter().map(|Note { role, message, place }| Note {
-                    role,
-                    message,
-                    place: symbolizer.resolve(&place),
-                });
-                let notes = notes.collect();
-                let finding = Finding { kind, severity, message, place, variable, notes, help };
-                if_new(text::finding(&finding)).inspect(|_| report.findings.push(finding))
+            Record::Finding(finding) => {
+                let finding = self.resolve(finding);
+                if self.count_again(&finding) {
+                    // An overrun has gone on until it faulted.
+                    return self.if_new(text::fatal_repeat(&finding));
+                }
+                self.if_new(text::finding(&finding)).inspect(|_| self.report.findings.push(finding))
+            }
+            Record::Access(finding) => {
+                let finding = self.resolve(finding);
+                (!self.count_again(&finding)).then(|| {
+                    self.accesses.insert(Site::of(&finding), self.report.findings.len());
+                    text::finding(self.report.findings.push_mut(finding))
+                })
             }
         }
+    }
+
+    /// A line for each finding that happened more than once.
+    pub fn counts(&self) -> impl Iterator<Item = String> {
+        self.report.findings.iter().filter(|finding| finding.count > 1).map(text::count)
+    }
+
+    fn count_again(&mut self, finding: &Finding<Place>) -> bool {
+        let known = self.accesses.get(&Site::of(finding));
+        known.inspect(|&&index| self.report.findings[index].count += finding.count).is_some()
+    }
+
+    fn if_new(&mut self, text: String) -> Option<String> {
+        let run = self.report.seeds.len();
+        (*self.told.entry(text.clone()).or_insert(run) == run).then_some(text)
+    }
+
+    fn resolve_message(&mut self, Message { message, place, help }: Message) -> Message<Place> {
+        Message { message, place: self.symbolizer.resolve(&place), help }
+    }
+
+    fn resolve(&mut self, finding: Finding) -> Finding<Place> {
+        let Finding { kind, severity, message, place, variable, notes, help, count } = finding;
+        let notes = notes.into_iter().map(|Note { role, message, place }| Note {
+            role,
+            message,
+            place: self.symbolizer.resolve(&place),
+        });
+        let (notes, place) = (notes.collect(), self.symbolizer.resolve(&place));
+        Finding { kind, severity, message, place, variable, notes, help, count }
     }
 }

@@ -20,6 +20,20 @@ pub fn finding(finding: &Finding<Place>) -> String {
     render(title, &finding.place, notes.collect(), finding.help.as_deref())
 }
 
+pub fn count(finding: &Finding<Place>) -> String {
+    format!("offsim: {} happened {} times", short_name(finding), finding.count)
+}
+
+pub fn fatal_repeat(finding: &Finding<Place>) -> String {
+    format!("offsim: {} has now faulted, which ends the program", short_name(finding))
+}
+
+fn short_name(Finding { kind, variable, place, .. }: &Finding<Place>) -> String {
+    let variable = variable.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
+    let place = describe(place).map(|place| format!(" {place}")).unwrap_or_default();
+    printable(&format!("the {kind}{variable}{place}"))
+}
+
 pub fn notice(notice: &Message<Place>) -> String {
     render(
         Level::NOTE.with_name("offsim").primary_title(&notice.message),

@@ -293,7 +293,8 @@ unsafe impl Device for SimDevice {
                 args.len()
             )));
         }
-        let launch = Work::Native(Launch { kernel, grid, args: args.to_vec() });
+        let tag = crate::checker::take_tag();
+        let launch = Work::Native(Launch { kernel, grid, args: args.to_vec(), tag });
         Ok(self.platform.queue(self.index, stream, launch)?)
     }
 

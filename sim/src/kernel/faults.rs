@@ -10,8 +10,9 @@ use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::FaultCause;
 
 use super::{loader, process};
+use crate::checker::Tag;
 use crate::memory::poison;
-use crate::protocol::{Control, DeathCause, Text};
+use crate::protocol::{Command, Control, DeathCause, Text};
 
 const MEMORY_SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 const SIGNALS: [c_int; 6] =
@@ -61,6 +62,16 @@ pub fn catch_in_host_process() {
 /// Whether the calling thread is running a native kernel.
 pub fn is_kernel_thread() -> bool {
     assignment().is_some()
+}
+
+/// The tag of the kernel that the calling thread is running.
+pub fn kernel_tag() -> Option<Tag> {
+    let Assignment { control, lane, .. } = assignment()?;
+    // SAFETY: the host leaves a lane's command alone while the device carries it out.
+    match unsafe { &*control.lanes[lane].command.as_ptr() } {
+        Command::Run { tag, .. } => *tag,
+        _ => None,
+    }
 }
 
 pub fn assignment() -> Option<Assignment> {

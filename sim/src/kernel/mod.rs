@@ -8,5 +8,5 @@ pub mod process;
 mod server;
 mod teams;
 
-pub use faults::{catch_in_host_process, is_kernel_thread};
+pub use faults::{catch_in_host_process, is_kernel_thread, kernel_tag};
 pub use server::start_lane;

@@ -39,7 +39,7 @@ unsafe extern "C" {
     fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> c_int;
 }
 
-pub(super) fn control() -> Option<&'static Control> {
+pub(crate) fn control() -> Option<&'static Control> {
     CONTROL.get().copied()
 }
 

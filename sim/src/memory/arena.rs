@@ -36,15 +36,22 @@ pub struct Region {
     pub len: usize,
 }
 
+/// Exceeding the limit would raise a signal.
+fn require_file_size(len: usize) -> Result<(), String> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if limit < len as u64 => Err(format!(
+            "device memory is a sparse file of {} GiB, \
+             which the limit on file size (ulimit -f) forbids",
+            len >> 30
+        )),
+        _ => Ok(()),
+    }
+}
+
 impl Arena {
     pub fn new(len: usize) -> Result<Self, String> {
         let gib = len >> 30;
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
-            return Err(format!(
-                "device memory is a sparse file of {gib} GiB, \
-                 which the limit on file size (ulimit -f) forbids"
-            ));
-        }
+        require_file_size(len)?;
         let file = create_file(len)
             .map_err(|error| format!("cannot create the file for device memory: {error}"))?;
         let inode = inode_of(file.as_fd()).map_err(|error| error.to_string())?;
@@ -72,6 +79,14 @@ impl Arena {
     pub fn file(&self) -> Option<BorrowedFd<'_>> {
         Some(self.file.as_fd())
             .filter(|&file| inode_of(file).is_ok_and(|inode| inode == self.inode))
+    }
+
+    /// Adds `len` bytes to the end of the file, and gives it with their offset.
+    pub fn extend(&self, len: usize) -> Result<(BorrowedFd<'_>, usize), String> {
+        require_file_size(self.len + len)?;
+        let file = self.file().ok_or("the program has closed the descriptor of device memory")?;
+        ftruncate(file, (self.len + len) as u64).map_err(|error| error.to_string())?;
+        Ok((file, self.len))
     }
 
     /// All device addresses.

@@ -21,6 +21,7 @@ use super::next_fit::NextFit;
 use super::poison;
 use super::slab::{self, FreeSlots};
 use crate::agent::Agents;
+use crate::checker::Cell;
 use crate::{Error, Guards, Result};
 
 /// Smaller blocks are guarded only within the two budgets below, as a guard costs microseconds.
@@ -165,6 +166,16 @@ impl Heap {
     pub fn block_at(&mut self, address: DeviceAddr) -> Option<DeviceSpan> {
         let (block, _) = extent_at(&mut self.extents, address)?.cell_at(address)?;
         block.contains(address).then_some(block)
+    }
+
+    /// The pages or the slot of the live block that holds `address`.
+    pub fn cell_at(&mut self, address: DeviceAddr) -> Option<Cell> {
+        let extent = extent_at(&mut self.extents, address)?;
+        let (_, span) = extent.cell_at(address).filter(|(block, _)| block.contains(address))?;
+        Some(match extent.content {
+            Content::Guarded { .. } => Cell::Guarded(span),
+            Content::Slab { .. } => Cell::Slot(span),
+        })
     }
 
     /// Where the view shows `span`, if that lies in one live block.

@@ -23,7 +23,7 @@ mod tests;
 pub use access::{Address, Bus, Memory, Request};
 pub use area::{Allocation, Found, Home};
 pub use arena::{Arena, Region, map_file, seal};
-pub use extent::PageChange;
+pub use extent::{MAX_POISON, PageChange};
 pub use heap::Intent;
 pub use locks::Lock;
 pub use space::Space;

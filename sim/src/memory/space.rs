@@ -14,6 +14,7 @@ use super::heap::{GuardBudget, Heap};
 use super::locks::Locks;
 use super::{Arena, Intent, PageChange, Region};
 use crate::agent::Agents;
+use crate::checker::Cell;
 use crate::{Agent, Availability, Error, Grain, Options, PoolKind, Result, UnifiedMemory};
 
 /// A heap has this many addresses for each byte of capacity, for gaps and for late reuse.
@@ -169,6 +170,10 @@ impl Space {
             Found::Allocated(found) if found.span.start() == address => Ok(found),
             _ => Err(NO_ALLOCATION),
         }
+    }
+
+    pub fn cell_at(&self, address: DeviceAddr) -> Option<Cell> {
+        self.with(self.index_at(address)?, |state| state.heap.cell_at(address))
     }
 
     /// Where the view shows `span`, if that lies in one live allocation.

@@ -31,6 +31,10 @@ impl Images {
         self.loaded.insert(image, (bytes, exports));
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (usize, Arc<[u8]>)> {
+        self.loaded.iter().map(|(image, (bytes, _))| (image.0, Arc::clone(bytes)))
+    }
+
     pub fn require(&self, image: Image) -> Result<(), DeviceError> {
         self.loaded
             .contains_key(&image)

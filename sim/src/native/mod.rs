@@ -13,6 +13,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::images::{Global, Images};
 use crate::agent::Agents;
+use crate::checker::Tag;
 use crate::elf::SharedObject;
 use crate::executor::{CpuSet, Executor, Failure, Turn};
 use crate::kernel::loader;
@@ -45,6 +46,7 @@ pub struct Launch {
     pub kernel: Kernel,
     pub grid: Grid,
     pub args: Vec<usize>,
+    pub tag: Option<Tag>,
 }
 
 struct Seat {
@@ -227,6 +229,11 @@ impl Native {
         Ok(())
     }
 
+    /// The load bias and bytes of each image that a device has loaded.
+    pub fn images(&self, device: usize) -> Vec<(usize, Arc<[u8]>)> {
+        self.seats[device].images.read().all().collect()
+    }
+
     pub fn find_global(&self, device: usize, image: Image, name: &str) -> Result<DeviceSpan> {
         let mut images = self.seats[device].images.write();
         let global = images.find(image, name)?;
@@ -266,9 +273,9 @@ impl Platform {
     /// Runs a kernel to its end. Whoever queued it has vouched for its arguments.
     pub(crate) fn run_native(&self, device: usize, launch: &Launch) -> Result<()> {
         let (native, space) = (self.native()?, &self.memory.space);
-        let (seat, Launch { kernel, grid, args }) = (&native.seats[device], launch);
+        let (seat, Launch { kernel, grid, args, tag }) = (&native.seats[device], launch);
         seat.running_kernels.fetch_add(1, Ordering::SeqCst);
-        let run = Command::Run { entry: kernel.0, grid: *grid, count: args.len() };
+        let run = Command::Run { entry: kernel.0, grid: *grid, count: args.len(), tag: *tag };
         // SAFETY: `Device::launch` was promised that the arguments suit the kernel.
         let ran = native
             .sync_pages(device, space)

@@ -13,6 +13,8 @@ use offsim_process::keys::Keys;
 use offsim_process::stack::Stack;
 use offsim_runtime::device::{FaultCause, Grid};
 
+use crate::checker::Tag;
+
 pub use doorbell::Doorbell;
 pub use output::Output;
 
@@ -163,6 +165,7 @@ pub enum Command {
         entry: usize,
         grid: Grid,
         count: usize,
+        tag: Option<Tag>,
     },
     /// Makes each `PageChange`.
     ChangePages {

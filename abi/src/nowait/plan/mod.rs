@@ -22,11 +22,6 @@ const SETTLINGS: u32 = 200;
 /// A bit for each held task.
 pub type Slots = u128;
 
-const IN: u8 = 1;
-const MUTEX: u8 = 4;
-const SET: u8 = 8;
-const ALL_MEMORY: u8 = 0x80;
-
 /// Where a task is submitted.
 #[derive(Clone, Copy)]
 pub struct Origin {
@@ -109,9 +104,11 @@ pub struct Plan {
 }
 
 fn conflict(a: &Dependence, b: &Dependence) -> bool {
-    let is_all = |it: &Dependence| it.kind & ALL_MEMORY != 0 || it.address == usize::MAX;
-    let may_overlap = a.kind == b.kind && [IN, MUTEX, SET].contains(&a.kind);
-    is_all(a) || is_all(b) || (a.address == b.address && a.address != 0 && !may_overlap)
+    let may_overlap =
+        a.kind == b.kind && [Dependence::IN, Dependence::MUTEX, Dependence::SET].contains(&a.kind);
+    a.is_on_all_memory()
+        || b.is_on_all_memory()
+        || (a.address == b.address && a.address != 0 && !may_overlap)
 }
 
 impl Plan {
@@ -183,7 +180,8 @@ impl Plan {
         let used = self.held.iter().fold(0, |used, task| used | task.slot);
         let slot = !used & used.wrapping_add(1);
         // At the gate it would hold a lock that the task whose turn it is may need.
-        let is_exclusive = dependences.iter().any(|dependence| dependence.kind == MUTEX);
+        let is_exclusive =
+            dependences.iter().any(|dependence| dependence.kind == Dependence::MUTEX);
         let Some(patience) = self.patience.of(construct).filter(|_| slot != 0 && !is_exclusive)
         else {
             self.add_link(origin.parent, dependences);

@@ -72,7 +72,8 @@ impl Fixture {
 #[test]
 fn unordered_tasks_land_newest_first_and_ordered_ones_in_order() {
     let mut fixture = Fixture::late();
-    for dependences in [&[on(8, OUT)][..], &[on(8, IN)], &[on(8, IN)], &[]] {
+    for dependences in [&[on(8, OUT)][..], &[on(8, Dependence::IN)], &[on(8, Dependence::IN)], &[]]
+    {
         fixture.add(dependences);
     }
     assert!(fixture.next().is_none());
@@ -84,10 +85,18 @@ fn a_wait_for_dependences_lands_only_those_even_through_a_host_task() {
     let mut fixture = Fixture::late();
     fixture.add(&[on(8, OUT)]);
     fixture.add(&[on(16, OUT)]);
-    fixture.add(&[on(24, IN)]);
-    fixture.plan.add_link(HOST.parent, &[on(8, IN), on(32, OUT)]);
-    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(32, IN), on(24, IN)])), [1]);
-    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(0, ALL_MEMORY)])), [3, 2]);
+    fixture.add(&[on(24, Dependence::IN)]);
+    fixture.plan.add_link(HOST.parent, &[on(8, Dependence::IN), on(32, OUT)]);
+    assert_eq!(
+        fixture.landed_by(
+            fixture.plan.wait_for(HOST, &[on(32, Dependence::IN), on(24, Dependence::IN)])
+        ),
+        [1]
+    );
+    assert_eq!(
+        fixture.landed_by(fixture.plan.wait_for(HOST, &[on(0, Dependence::ALL_MEMORY)])),
+        [3, 2]
+    );
 }
 
 #[test]
@@ -156,7 +165,7 @@ fn a_task_makes_way_when_all_helpers_are_at_the_gate() {
         assert!(fixture.plan.arrive(ticket, HELPER) && fixture.plan.make_room().is_none());
     }
     fixture.add(&[on(8, OUT)]);
-    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(8, IN)])), [7, 8]);
+    assert_eq!(fixture.landed_by(fixture.plan.wait_for(HOST, &[on(8, Dependence::IN)])), [7, 8]);
 }
 
 #[test]

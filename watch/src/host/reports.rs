@@ -1,0 +1,105 @@
+//! Sends each site's finding once, and counts its repeats.
+//!
+//! A stale or undefined value may be the mere consequence of a race that has yet to come to light.
+//! So such a finding waits until that is decided, and is dropped if its data had one.
+
+use offsim_check::{Finding, Kind};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::bytes::Bytes;
+
+/// The address of the access's code, or of its construct's record.
+pub type SiteKey = (usize, Kind);
+
+/// Takes a finding whose count is of the times since it was last given.
+pub type Sink = fn(Finding);
+
+struct Entry {
+    /// Its count is of those not sent yet.
+    finding: Finding,
+    sent: u64,
+}
+
+#[derive(Default)]
+struct State {
+    sites: FxHashMap<SiteKey, Entry>,
+    /// In order, each with the addresses of its data.
+    waiting: Vec<(SiteKey, Bytes)>,
+    raced: Vec<usize>,
+}
+
+pub struct Reports {
+    state: Mutex<State>,
+    sink: Sink,
+}
+
+impl Entry {
+    fn send(&mut self, sink: Sink) {
+        if self.finding.count > 0 {
+            sink(self.finding.clone());
+            self.sent += std::mem::take(&mut self.finding.count);
+        }
+    }
+}
+
+impl Reports {
+    pub fn new(sink: Sink) -> Self {
+        Self { state: Mutex::default(), sink }
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.state.is_locked()
+    }
+
+    /// Counts so many more at a site, if it has a finding.
+    pub fn repeat(&self, key: SiteKey, count: u64) -> bool {
+        let mut state = self.state.lock();
+        let Some(entry) = state.sites.get_mut(&key) else { return false };
+        entry.finding.count += count;
+        // So that a crash loses half of the count at most.
+        if entry.sent > 0 && entry.finding.count >= entry.sent {
+            entry.send(self.sink);
+        }
+        true
+    }
+
+    pub fn send(&self, key: SiteKey, finding: Finding) {
+        let mut state = self.state.lock();
+        let entry = state.sites.entry(key).or_insert(Entry { finding, sent: 0 });
+        entry.send(self.sink);
+    }
+
+    /// Keeps a finding about `data` until [`Reports::release`].
+    pub fn hold(&self, key: SiteKey, finding: Finding, data: Bytes) {
+        let State { sites, waiting, .. } = &mut *self.state.lock();
+        sites.entry(key).or_insert_with(|| {
+            waiting.push((key, data));
+            Entry { finding, sent: 0 }
+        });
+    }
+
+    pub fn note_race(&self, address: usize) {
+        const REMEMBERED: usize = 1024;
+        let raced = &mut self.state.lock().raced;
+        if raced.len() < REMEMBERED && !raced.contains(&address) {
+            raced.push(address);
+        }
+    }
+
+    pub fn release(&self) {
+        let State { sites, waiting, raced } = &mut *self.state.lock();
+        for (key, data) in waiting.drain(..) {
+            if !raced.iter().any(|address| data.contains(address)) {
+                sites.entry(key).and_modify(|entry| entry.send(self.sink));
+            }
+        }
+    }
+
+    /// Sends all that is left.
+    pub fn flush(&self) {
+        self.release();
+        let sites = &mut self.state.lock().sites;
+        sites.values_mut().filter(|entry| entry.sent > 0).for_each(|entry| entry.send(self.sink));
+    }
+}

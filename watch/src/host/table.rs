@@ -1,0 +1,158 @@
+//! All that is known about addresses, and each thread's view of it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use offsim_runtime::{Block, DeviceId};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use smallvec::SmallVec;
+
+use super::ranges::Ranges;
+use super::twin::{Declared, Ghost, Twin};
+use crate::bytes::Bytes;
+
+/// How many ranges a thread remembers.
+const CACHED: usize = 8;
+
+#[derive(Default)]
+pub struct Entries {
+    /// For each device, by host address.
+    twins: Vec<Ranges<Arc<Twin>>>,
+    twins_by_device_address: Ranges<Arc<Twin>>,
+    pub ghosts: Ranges<Arc<Ghost>>,
+    pub declared: Ranges<Arc<Declared>>,
+}
+
+/// A range of host bytes of which the same is known.
+#[derive(Clone, Default)]
+pub struct Coverage {
+    pub range: Bytes,
+    twins: SmallVec<[Arc<Twin>; 2]>,
+    pub ghost: Option<Arc<Ghost>>,
+    pub declared: Option<Arc<Declared>>,
+}
+
+impl Coverage {
+    /// Those whose host object is still there.
+    pub fn twins(&self) -> impl Iterator<Item = &Twin> {
+        self.twins.iter().map(Arc::as_ref).filter(|twin| !twin.is_orphan.get())
+    }
+}
+
+impl Entries {
+    pub fn add_twin(&mut self, twin: &Arc<Twin>) {
+        let device = twin.block.device.0 as usize;
+        self.twins.resize_with(self.twins.len().max(device + 1), Ranges::default);
+        self.twins[device].insert(twin.host.clone(), Arc::clone(twin));
+        self.twins_by_device_address.insert(twin.on_device(&twin.host), Arc::clone(twin));
+    }
+
+    pub fn remove_twin(&mut self, device: DeviceId, host: usize) -> Option<Arc<Twin>> {
+        let (_, twin) = self.twins.get_mut(device.0 as usize)?.remove(host)?;
+        self.twins_by_device_address.remove(twin.block.span.start().0);
+        Some(twin)
+    }
+
+    pub fn twins_on(&self, device: DeviceId, host: &Bytes) -> impl Iterator<Item = &Arc<Twin>> {
+        let twins = self.twins.get(device.0 as usize).into_iter();
+        twins.flat_map(|twins| twins.overlapping(host)).map(|(_, twin)| twin)
+    }
+
+    pub fn twins_of(&self, host: &Bytes) -> impl Iterator<Item = &Arc<Twin>> {
+        self.twins.iter().flat_map(|twins| twins.overlapping(host)).map(|(_, twin)| twin)
+    }
+
+    pub fn by_device_address(&self) -> &Ranges<Arc<Twin>> {
+        &self.twins_by_device_address
+    }
+
+    /// The host's range of each entry that has a byte of `host`.
+    pub fn listed(&self, host: &Bytes) -> impl Iterator<Item = Bytes> {
+        let ghosts = self.ghosts.overlapping(host).map(|(range, _)| range);
+        let declared = self.declared.overlapping(host).map(|(range, _)| range);
+        self.twins_of(host).map(|twin| twin.host.clone()).chain(ghosts).chain(declared)
+    }
+
+    fn coverage_at(&self, address: usize) -> Coverage {
+        let mut range = 0..usize::MAX;
+        let twins = self
+            .twins
+            .iter()
+            .filter_map(|twins| twins.narrow(address, &mut range).cloned())
+            .collect();
+        let ghost = self.ghosts.narrow(address, &mut range).cloned();
+        let declared = self.declared.narrow(address, &mut range).cloned();
+        Coverage { range, twins, ghost, declared }
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    entries: RwLock<Entries>,
+    version: AtomicU64,
+    /// By their cells.
+    pub blocks: RwLock<Ranges<Block>>,
+}
+
+/// Lets a loop over mapped data take no lock.
+#[derive(Default)]
+pub struct Cache {
+    version: u64,
+    recent: SmallVec<[Coverage; CACHED]>,
+    misses: usize,
+}
+
+impl Table {
+    pub fn is_locked(&self) -> bool {
+        self.entries.is_locked()
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Entries> {
+        self.entries.read()
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Entries> {
+        let entries = self.entries.write();
+        self.version.fetch_add(1, Ordering::Release);
+        entries
+    }
+
+    /// Visits each part of `range` with what is known of it, with no lock held.
+    #[inline]
+    pub fn for_each_part(
+        &self,
+        cache: &mut Cache,
+        mut range: Bytes,
+        mut visit: impl FnMut(Bytes, &Coverage),
+    ) {
+        while !range.is_empty() {
+            let coverage = self.coverage_at(cache, range.start);
+            let part = range.start..range.end.min(coverage.range.end);
+            range.start = part.end;
+            visit(part, coverage);
+        }
+    }
+
+    #[inline]
+    fn coverage_at<'a>(&self, cache: &'a mut Cache, address: usize) -> &'a Coverage {
+        let version = self.version.load(Ordering::Acquire);
+        if std::mem::replace(&mut cache.version, version) != version {
+            cache.recent.clear();
+        }
+        let known = cache.recent.iter().position(|it| it.range.contains(&address));
+        let index = known.unwrap_or_else(|| cache.add(self.read().coverage_at(address)));
+        &cache.recent[index]
+    }
+}
+
+impl Cache {
+    fn add(&mut self, coverage: Coverage) -> usize {
+        if self.recent.len() < CACHED {
+            self.recent.push(coverage);
+            return self.recent.len() - 1;
+        }
+        self.misses += 1;
+        self.recent[self.misses % CACHED] = coverage;
+        self.misses % CACHED
+    }
+}

@@ -1,0 +1,238 @@
+//! What the runtime's copies and fills do to the state of bytes.
+
+use std::sync::Arc;
+
+use offsim_runtime::{Construct, DeviceId, Name, Pointer, Site};
+
+use super::fingerprint::Fingerprint;
+use super::table::Cache;
+use super::twin::{Story, Traffic, Twin};
+use super::writes::{Author, New};
+use super::{Machine, Watch, stories};
+use crate::bytes::{Bytes, bytes, content, covers, moved};
+use crate::race::ByteSet;
+use crate::shadow::{Flaw, State, Writer};
+
+/// One row that has been copied.
+pub struct Transfer {
+    pub from: Pointer,
+    pub to: Pointer,
+    pub len: usize,
+    pub name: Name,
+    pub site: &'static Site,
+    /// `None` for a routine.
+    pub construct: Option<Construct>,
+}
+
+impl Transfer {
+    pub fn source(&self) -> Bytes {
+        bytes(self.from.address(), self.len)
+    }
+
+    pub fn destination(&self) -> Bytes {
+        bytes(self.to.address(), self.len)
+    }
+
+    fn landed(&self, run: &Bytes) -> Bytes {
+        moved(run, self.from.address(), self.to.address())
+    }
+}
+
+impl Traffic {
+    /// The pieces of one construct's copy count as one.
+    fn note(&mut self, site: &'static Site, part: Bytes) {
+        let part = match self.last.take() {
+            Some((last, earlier)) if std::ptr::eq(last, site) && earlier.end <= part.start => {
+                earlier.start..part.end
+            }
+            _ => part,
+        };
+        *self = Self { last: Some((site, part)), skipped: None };
+    }
+}
+
+impl Watch {
+    /// The mapping whose two sides these are.
+    pub(super) fn twin_between(
+        &self,
+        device: DeviceId,
+        host: &Bytes,
+        on_device: &Bytes,
+    ) -> Option<Arc<Twin>> {
+        let is_it =
+            |twin: &&Arc<Twin>| covers(&twin.host, host) && twin.on_device(host) == *on_device;
+        self.table.read().twins_on(device, host).find(is_it).cloned()
+    }
+
+    pub(super) fn copied(&self, machine: &Machine, copy: &Transfer) {
+        let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
+        match (copy.from, copy.to) {
+            (Pointer::Host(_), Pointer::Device(device, _)) => self.uploaded(machine, device, copy),
+            (Pointer::Device(device, _), Pointer::Host(_)) => {
+                match self.twin_between(device, &destination, &source) {
+                    Some(twin) => self.copied_back(machine, &twin, copy),
+                    None => {
+                        // SAFETY: the runtime has just written it.
+                        unsafe {
+                            self.write(
+                                &mut Cache::default(),
+                                destination,
+                                New::InPlace,
+                                Author::Routine,
+                            )
+                        };
+                        self.land_flaws(machine, device, copy);
+                    }
+                }
+            }
+            (Pointer::Device(..), Pointer::Device(device, _)) => {
+                // A program that copies a stale copy by hand may well want the old values.
+                let flaws = shadow
+                    .flaws(source)
+                    .filter(|&(_, flaw)| matches!(flaw, Flaw::Undefined | Flaw::Tainted));
+                let flaws: Vec<_> = flaws.collect();
+                self.filled(machine, destination);
+                for (run, flaw) in flaws {
+                    shadow.set_flaw(copy.landed(&run), flaw);
+                    self.has_flaws[device.0 as usize].set(true);
+                }
+            }
+            (Pointer::Host(_), Pointer::Host(_)) => {
+                let undefined: Vec<_> = self.undefined_parts(machine, &source).collect();
+                // SAFETY: the runtime has just written it.
+                unsafe {
+                    self.write(&mut Cache::default(), destination, New::InPlace, Author::Routine)
+                };
+                undefined.iter().for_each(|run| self.set_undefined(machine, copy.landed(run)));
+            }
+        }
+    }
+
+    /// A routine has written device memory.
+    pub(super) fn filled(&self, machine: &Machine, range: Bytes) {
+        machine.shadow.set(range.clone(), State::Newest);
+        if self.table.read().by_device_address().overlapping(&range).next().is_some() {
+            machine.shadow.set_writers(range, |_| Writer(0));
+        }
+    }
+
+    fn uploaded(&self, machine: &Machine, device: DeviceId, copy: &Transfer) {
+        let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
+        let twin = self.twin_between(device, &source, &destination);
+        match (&twin, copy.construct) {
+            (None, None) => self.filled(machine, destination),
+            // Also an attached pointer, and a private copy.
+            _ => shadow.set(destination, State::Synced),
+        }
+        if let Some(twin) = twin {
+            twin.is_orphan.set(false);
+            twin.dealings.lock().up.note(copy.site, source.clone());
+            // SAFETY: the runtime has just read it.
+            unsafe { twin.fingerprint.retake(&source) };
+        }
+        for run in self.undefined_parts(machine, &source) {
+            shadow.set_flaw(copy.landed(&run), Flaw::Undefined);
+            self.has_flaws[device.0 as usize].set(true);
+        }
+    }
+
+    fn copied_back(&self, machine: &Machine, twin: &Twin, copy: &Transfer) {
+        let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
+        twin.is_orphan.set(false);
+        twin.dealings.lock().down.note(copy.site, destination.clone());
+        self.set_defined(&destination);
+        if self.table.read().ghosts.overlapping(&destination).next().is_some() {
+            self.overwrite_ghosts(machine, &destination);
+        }
+        // An update is asked for, and may be meant to undo what the host did.
+        let loses_writes =
+            copy.construct.is_some_and(|it| it != Construct::Update) && !twin.is_contested.get();
+        let (mut lost, mut written) = (ByteSet::default(), None::<Bytes>);
+        for (run, state) in shadow.states(source.clone()) {
+            match state {
+                State::Synced | State::Undefined => continue,
+                State::Stale if loses_writes => lost.insert(copy.landed(&run)),
+                State::Stale => {}
+                State::Newest => written = Some(written.map_or(run.start, |it| it.start)..run.end),
+            }
+            shadow.set(run, State::Synced);
+        }
+        // SAFETY: the runtime has just written it.
+        unsafe {
+            if let Some(written) =
+                written.map(|it| copy.landed(&it)).filter(|it| self.is_shared(twin, it))
+            {
+                let author = Author::Download(twin.block.device, copy.site);
+                self.write(&mut Cache::default(), written, New::InPlace, author);
+            }
+            self.retake_fingerprints(&destination);
+        }
+        if !lost.is_empty() {
+            self.haunt_copied(machine, &lost, stories::overwritten(twin, copy.site), |at| {
+                shadow.writer(at)
+            });
+        }
+        self.land_flaws(machine, twin.block.device, copy);
+    }
+
+    /// Whether anything but this mapping depends on these host bytes.
+    fn is_shared(&self, twin: &Twin, part: &Bytes) -> bool {
+        let entries = self.table.read();
+        entries.twins_of(part).any(|it| !std::ptr::eq(&**it, twin))
+            || entries.declared.overlapping(part).next().is_some()
+    }
+
+    fn overwrite_ghosts(&self, machine: &Machine, range: &Bytes) {
+        let mut entries = self.table.write();
+        let hosts: Vec<_> = entries.ghosts.overlapping(range).map(|(host, _)| host).collect();
+        for host in hosts {
+            match covers(range, &host) {
+                true => self.lay_ghosts(machine, &mut entries, &host),
+                false => machine.shadow.set(crate::bytes::common(&host, range), State::Newest),
+            }
+        }
+    }
+
+    /// Gives the host what was undefined or copied from stale bytes.
+    fn land_flaws(&self, machine: &Machine, device: DeviceId, copy: &Transfer) {
+        let (mut tainted, mut carry, mut has_undefined) = (ByteSet::default(), None, false);
+        for (run, flaw) in machine.shadow.flaws(copy.source()) {
+            match flaw {
+                Flaw::Undefined => {
+                    self.set_undefined(machine, copy.landed(&run));
+                    has_undefined = true;
+                }
+                Flaw::Tainted => {
+                    carry = carry.or_else(|| machine.shadow.carry_at(run.start));
+                    tainted.insert(copy.landed(&run));
+                }
+                Flaw::Stale | Flaw::Outside => {}
+            }
+        }
+        if has_undefined {
+            let block = self.block_at(copy.from.address());
+            let story = stories::undefined_on_host(block.as_ref().map(|block| (block, copy.site)));
+            self.explain_undefined(copy.destination(), Arc::new(story));
+        }
+        if !tainted.is_empty() {
+            let origin = carry.and_then(|carry| self.twin_at(carry.origin));
+            let writer = origin.as_ref().zip(carry).map_or(Writer(0), |(twin, carry)| {
+                machine.shadow.writer(twin.on_host(&bytes(carry.origin, 1)).start)
+            });
+            let story = stories::tainted_on_host(machine, device, origin.as_deref(), carry, copy);
+            self.haunt_copied(machine, &tainted, story, |_| writer);
+        }
+    }
+
+    fn haunt_copied(
+        &self,
+        machine: &Machine,
+        stale: &ByteSet,
+        story: Story,
+        writer: impl Fn(usize) -> Writer,
+    ) {
+        // SAFETY: the runtime has just written all that lies between those bytes.
+        let fingerprint = Fingerprint::of(stale.bounds(), unsafe { content(&stale.bounds()) });
+        self.haunt(machine, stale, Arc::new(fingerprint), story, writer);
+    }
+}

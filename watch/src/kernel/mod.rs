@@ -1,0 +1,219 @@
+//! The hook of checked device code.
+//!
+//! It keeps the shadow up to date and leaves bad accesses in the launch's mailbox. The host, which
+//! knows the blocks, makes findings of them.
+
+pub(crate) mod footprint;
+
+use offsim_instrument::hooks::{GLOBAL_PADDING, Global, Link, Op};
+use offsim_process::stack::Stack;
+use offsim_runtime::device::Access;
+use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
+
+use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved};
+use crate::changes::{Grain, for_each_change, is_pointer};
+use crate::race::Mode;
+use crate::shadow::mailbox::Report;
+use crate::shadow::{self, Flaw, Shadow, State, Writer};
+
+/// Starts to check a device module, if the host does check this run.
+///
+/// # Errors
+/// If the shadow cannot be mapped.
+pub fn attach(link: &mut Link, globals: &[Global]) -> std::io::Result<()> {
+    if let Some((file, offset)) = annex_of_device_process()
+        && rustix::fs::fstat(file)?.st_size as usize > offset
+    {
+        shadow::open(file, offset)?;
+    }
+    let Some(shadow) = shadow::existing() else { return Ok(()) };
+    for &Global { address, len } in globals {
+        // So that what constructors write shows.
+        shadow.set(bytes(address, len), State::Synced);
+        shadow.set_flaw(bytes(address + len, GLOBAL_PADDING), Flaw::Outside);
+    }
+    set_epilogue(footprint::deliver);
+    *link = Link { table: shadow.table(), hook: Some(hook) };
+    Ok(())
+}
+
+/// Forgets a device module's variables.
+pub fn detach(globals: &[Global]) {
+    let Some(shadow) = shadow::existing() else { return };
+    for &Global { address, len } in globals {
+        shadow.mark(bytes(address + len, GLOBAL_PADDING), false);
+        shadow.set(bytes(address, len + GLOBAL_PADDING), State::Newest);
+    }
+}
+
+crate::hook!(hook => on_operation);
+
+/// One call of the hook. Its `unsafe` methods require that the program is about to make the access,
+/// so that a fault on its bytes is the program's own.
+struct Call {
+    shadow: &'static Shadow,
+    code: usize,
+}
+
+unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: Op, code: usize) {
+    let Some(shadow) = shadow::existing() else { return };
+    let (call, range) = (Call { shadow, code }, bytes(address, len));
+    if shadow.wants_all() {
+        footprint::note(shadow, op, &range, value, code);
+    }
+    // SAFETY: the program is about to do what `op` says.
+    unsafe {
+        match op {
+            Op::Load | Op::AtomicLoad => call.load(range),
+            Op::LoadBytes => call.load_bytes(range),
+            Op::Store => call.store(range, &value.to_ne_bytes()[..len]),
+            Op::StoreBytes | Op::AtomicStore => call.overwrite(range),
+            Op::AtomicUpdate => {
+                if call.is_inside(&range, Access::Write) {
+                    call.load(range.clone());
+                    shadow.set(range, State::Newest);
+                }
+            }
+            Op::Wrote => {
+                call.sign(&range);
+                call.overwrite(range);
+            }
+            Op::Copy => call.copy(range, bytes(value, len)),
+            Op::Fill => call.fill(range, value as u8),
+            Op::Lend if !is_checked_function(value) => call.lend(address),
+            Op::Leave | Op::Undeclare => shadow.set(range, State::Newest),
+            // A copy may have left flaws in what was freed there.
+            Op::Allocated if address != 0 => shadow.forgive(range),
+            _ => {}
+        }
+    }
+}
+
+impl Call {
+    #[cold]
+    fn report(&self, flaw: Flaw, access: Access, address: usize, len: usize) {
+        let (Some(tag), &Self { shadow, code }) = (kernel_tag(), self) else { return };
+        shadow.mailbox(tag.get()).add(code, flaw, || {
+            let carry = shadow.carry_at(address).filter(|_| flaw != Flaw::Stale);
+            Report { code, flaw, access, address, len, carry, stack: Stack::capture() }
+        });
+    }
+
+    #[inline]
+    fn is_inside(&self, range: &Bytes, access: Access) -> bool {
+        let outside = self.shadow.flaws(range.clone()).find(|&(_, flaw)| flaw == Flaw::Outside);
+        let report =
+            |(run, _): (Bytes, _)| self.report(Flaw::Outside, access, run.start, range.len());
+        outside.map(report).is_none()
+    }
+
+    unsafe fn load(&self, range: Bytes) {
+        if !self.is_inside(&range, Access::Read) {
+            return;
+        }
+        let is_bad = |(run, flaw): &(Bytes, Flaw)| {
+            // SAFETY: as the type requires.
+            *flaw != Flaw::Undefined
+                || (*run == range && self.shadow.is_poison(unsafe { content(run) }))
+        };
+        if let Some((run, flaw)) = self.shadow.flaws(range.clone()).find(is_bad) {
+            self.report(flaw, Access::Read, run.start, range.len());
+        }
+    }
+
+    fn load_bytes(&self, range: Bytes) {
+        if self.is_inside(&range, Access::Read)
+            && let Some((run, flaw)) = self.shadow.flaws(range.clone()).next()
+            && (run == range && flaw != Flaw::Undefined)
+        {
+            self.report(flaw, Access::Read, range.start, range.len());
+        }
+    }
+
+    fn overwrite(&self, range: Bytes) {
+        if self.is_inside(&range, Access::Write) {
+            self.shadow.set(range, State::Newest);
+        }
+    }
+
+    unsafe fn store(&self, range: Bytes, new: &[u8]) {
+        match self.shadow.states(range.clone()).next() {
+            // The first write of an element, which is what has to be fast.
+            Some((run, state)) if run == range && state != State::Stale => {
+                // SAFETY: as the type requires.
+                let is_silent =
+                    || state == State::Synced && unsafe { content(&range) }.iter().eq(new);
+                let stays = is_pointer(new) || is_silent();
+                self.shadow.set(range.clone(), if stays { State::Synced } else { State::Newest });
+            }
+            _ if !self.is_inside(&range, Access::Write) => {}
+            _ => {
+                self.shadow.set(range, if is_pointer(new) { State::Synced } else { State::Newest })
+            }
+        }
+    }
+
+    /// A struct assignment leaves the members that it does not change in step with the host.
+    unsafe fn replace(&self, range: Bytes, new: &[u8]) {
+        for (run, state) in self.shadow.states(range.clone()) {
+            let set = |part| self.shadow.set(part, State::Newest);
+            match state {
+                State::Newest => {}
+                State::Synced => {
+                    // SAFETY: as the type requires.
+                    let (old, new) = (unsafe { content(&run) }, &new[moved(&run, range.start, 0)]);
+                    for_each_change(run.start, old, new, Grain::Byte, set);
+                }
+                State::Undefined | State::Stale => set(run),
+            }
+        }
+    }
+
+    /// Inline code names the writer of the first line only.
+    fn sign(&self, range: &Bytes) {
+        if range.len() > size_of::<u64>() {
+            self.shadow.set_writers(range.clone(), |_| Writer::at(self.code));
+        }
+    }
+
+    unsafe fn copy(&self, range: Bytes, source: Bytes) {
+        if !(self.is_inside(&source, Access::Read) & self.is_inside(&range, Access::Write)) {
+            return;
+        }
+        let carried = self.shadow.carried(source.clone(), range.start, self.code);
+        self.sign(&range);
+        // SAFETY: as the type requires.
+        unsafe { self.replace(range, content(&source)) };
+        carried.into_iter().for_each(|(run, flaw)| self.shadow.set_flaw(run, flaw));
+    }
+
+    unsafe fn fill(&self, range: Bytes, byte: u8) {
+        if self.is_inside(&range, Access::Write) {
+            self.sign(&range);
+            // SAFETY: as the type requires.
+            as_filled(range, byte, |part, new| unsafe { self.replace(part, new) });
+        }
+    }
+
+    /// Code without hooks may write from `address` on, for all we know up to the next good byte.
+    fn lend(&self, address: usize) {
+        let first = self.shadow.states(address..usize::MAX).next();
+        if let Some((run, State::Undefined | State::Stale)) = first {
+            let flaws = self.shadow.flaws(run);
+            for (run, _) in flaws.take_while(|&(_, flaw)| flaw != Flaw::Outside) {
+                self.shadow.set(run, State::Synced);
+            }
+        }
+    }
+}
+
+/// How `op` uses the bytes at its address, and those at its value.
+pub(crate) fn modes(op: Op) -> [Option<Mode>; 2] {
+    match op {
+        Op::Load | Op::LoadBytes => [Some(Mode::Read), None],
+        Op::Store | Op::StoreBytes | Op::Fill | Op::Wrote => [Some(Mode::Write), None],
+        Op::AtomicLoad | Op::AtomicStore | Op::AtomicUpdate => [Some(Mode::Atomic), None],
+        Op::Copy => [Some(Mode::Write), Some(Mode::Read)],
+        _ => [None, None],
+    }
+}

@@ -1,0 +1,320 @@
+//! One thread's tasks, and the segment that it is adding to.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
+
+use offsim_process::stack::{Stack, bounds_of_this_thread};
+use rustc_hash::FxHashMap;
+
+use super::known::{Known, SegmentId, Worker};
+use super::segment::{Segment, Time};
+use super::strand::Strand;
+use super::{
+    ByteSet, Conflict, Mode, Order, Runs, Shared, Space, Touch, Toucher, frames_from, stack_at,
+};
+use crate::bytes::{Bytes, overlap};
+
+thread_local! {
+    static THREAD: RefCell<Option<Thread>> = const { RefCell::new(None) };
+}
+
+pub struct Thread {
+    pub order: &'static Order,
+    /// Innermost last, as a thread that waits runs other tasks. Never empty.
+    pub strands: Vec<Strand>,
+    pub stack: Bytes,
+    open: Option<Segment>,
+    /// The epoch in which that was opened.
+    epoch: Time,
+    runs: Runs,
+    /// The index of each instruction's touch; `None` if it has been reported.
+    sites: FxHashMap<(usize, Mode), Option<usize>>,
+    /// The version of the locks' knowledge that it last shared, and its segment then.
+    shared_with_locks: Option<(u64, Option<SegmentId>)>,
+    found: Vec<Conflict>,
+    has_closed: bool,
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        let order = self.order;
+        self.close(&mut order.shared.lock());
+        self.found.drain(..).for_each(|conflict| order.listener.conflict(conflict));
+    }
+}
+
+impl Order {
+    /// Gives `None` in a signal handler that has interrupted this, and while the thread ends.
+    pub(super) fn on_thread<T>(&'static self, body: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+        let done = THREAD.try_with(|thread| {
+            let mut thread = thread.try_borrow_mut().ok()?;
+            let thread = thread.get_or_insert_with(|| Thread::new(self));
+            let result = body(thread);
+            let has_news = std::mem::take(&mut thread.has_closed) || !thread.found.is_empty();
+            Some((result, has_news.then(|| std::mem::take(&mut thread.found))))
+        });
+        let (result, news) = done.ok()??;
+        if let Some(found) = news {
+            found.into_iter().for_each(|conflict| self.listener.conflict(conflict));
+            if self.is_settled() {
+                self.listener.settled();
+            }
+        }
+        Some(result)
+    }
+
+    /// Records an access by the host's code.
+    #[inline]
+    pub(crate) fn access(&'static self, code: usize, mode: Mode, range: Bytes) {
+        if mode == Mode::Atomic {
+            let epoch = self.epoch.load(Relaxed);
+            if self.host_atomic.load(Relaxed) != epoch {
+                self.host_atomic.store(epoch, Relaxed);
+            }
+            return;
+        }
+        self.on_thread(|thread| {
+            if thread.epoch != self.epoch.load(Relaxed) || !thread.runs.extend(code, mode, &range) {
+                thread.start_run(code, mode, range);
+            }
+        });
+    }
+
+    /// Records what the runtime or a kernel did for this thread's task.
+    pub(crate) fn touch(&'static self, touch: Touch, mut bytes: ByteSet) {
+        self.on_thread(|thread| {
+            if thread.strand().worker == Worker::Deferred {
+                let storages = &thread.strand().storages;
+                if storages.iter().any(|storage| bytes.first_in(storage).is_some()) {
+                    bytes = outside(&bytes, storages);
+                }
+            }
+            if !bytes.is_empty() {
+                let index = thread.index_of(touch);
+                let known = &mut thread.segment().touches[index].1;
+                match known.is_empty() {
+                    true => *known = bytes,
+                    false => bytes.runs().for_each(|run| known.insert(run)),
+                }
+            }
+        });
+    }
+
+    pub(crate) fn is_deferred(&'static self) -> bool {
+        self.on_thread(|thread| thread.strand().worker == Worker::Deferred) == Some(true)
+    }
+
+    /// Compares what this thread has done so far.
+    pub(crate) fn judge_so_far(&'static self) {
+        self.on_thread(|thread| thread.close(&mut self.shared.lock()));
+    }
+
+    /// Takes and releases the one lock that stands for all.
+    pub fn synchronize(&'static self) {
+        self.on_thread(|thread| {
+            let segment = thread.open.as_ref().map(|segment| segment.id);
+            if thread.shared_with_locks != Some((self.lock_version.load(Relaxed), segment)) {
+                let shared = &mut self.shared.lock();
+                let before = shared.by_locks.clone();
+                shared.by_locks.join(&thread.strand().known);
+                let changes = u64::from(shared.by_locks != before);
+                let version = self.lock_version.fetch_add(changes, Relaxed) + changes;
+                thread.learn(shared, before);
+                thread.shared_with_locks = Some((version, segment));
+            }
+        });
+    }
+
+    /// A data construct drops references. Whoever drops the last comes after all who held one.
+    pub(crate) fn unmap(&'static self) {
+        self.on_thread(|thread| {
+            let shared = &mut self.shared.lock();
+            let others = shared.by_unmapping.clone();
+            if thread.strand().worker == Worker::Host {
+                shared.by_unmapping.join(&thread.strand().known);
+            }
+            thread.learn(shared, others);
+        });
+    }
+
+    /// Records that `range` is freed. Its addresses may be those of another object next.
+    pub(crate) fn free(&'static self, range: Bytes, by: impl FnOnce() -> Toucher) {
+        let Some(true) = self.on_thread(|thread| {
+            let (shared, known) = (&mut self.shared.lock(), &thread.strand().known);
+            shared.by_freeing.join_part(known, Worker::Host);
+            shared.history.forget(Worker::Deferred, |it| known.has(it.id) && it.reaches(&range));
+            shared.has_deferred()
+        }) else {
+            return;
+        };
+        let touch = Touch { by: by(), mode: Mode::Write, space: Space::Memory, name: None };
+        self.touch(touch, range.into());
+        self.on_thread(|thread| {
+            self.shared.lock().by_freeing.join_part(&thread.strand().known, Worker::Host);
+        });
+    }
+}
+
+fn outside(bytes: &ByteSet, storages: &[Bytes]) -> ByteSet {
+    bytes.runs().filter(|run| !storages.iter().any(|storage| overlap(storage, run))).collect()
+}
+
+impl Thread {
+    fn new(order: &'static Order) -> Self {
+        let stack = bounds_of_this_thread();
+        Self {
+            order,
+            strands: vec![Strand::root(order.shared.lock().history.tick())],
+            stack,
+            open: None,
+            epoch: 0,
+            runs: Runs::default(),
+            sites: FxHashMap::default(),
+            shared_with_locks: None,
+            found: Vec::new(),
+            has_closed: false,
+        }
+    }
+
+    pub fn strand(&mut self) -> &mut Strand {
+        self.strands.last_mut().expect("the root stays")
+    }
+
+    /// The open segment, which belongs to this epoch unless it is deferred work.
+    fn segment(&mut self) -> &mut Segment {
+        let order = self.order;
+        let is_current = |it: &Segment| it.is_deferred() || self.epoch == order.epoch.load(Relaxed);
+        if !self.open.as_ref().is_some_and(is_current) {
+            let shared = &mut order.shared.lock();
+            self.close(shared);
+            self.epoch = order.epoch.load(Relaxed);
+            let (strand, now) = (self.strand(), shared.history.tick());
+            let id = shared.history.new_id(strand.worker);
+            strand.known.add(id);
+            shared.open_segments += 1;
+            self.open = Some(Segment {
+                id,
+                root: strand.root,
+                began: if strand.worker == Worker::Deferred { strand.created } else { now },
+                ended: Time::MAX,
+                rank: if strand.seat.is_some() { now } else { strand.rank },
+                awaited: None,
+                known: Known::default(),
+                touches: Vec::new(),
+            });
+        }
+        self.open.as_mut().expect("it was just opened")
+    }
+
+    /// A loop of constructs adds to the same few.
+    fn index_of(&mut self, touch: Touch) -> usize {
+        const RECENT: usize = 64;
+        let touches = &mut self.segment().touches;
+        let mut recent = touches.iter().enumerate().rev().take(RECENT);
+        recent.find_map(|(index, (known, _))| (*known == touch).then_some(index)).unwrap_or_else(
+            || {
+                touches.push((touch, ByteSet::default()));
+                touches.len() - 1
+            },
+        )
+    }
+
+    fn start_run(&mut self, code: usize, mode: Mode, range: Bytes) {
+        // A target task's own code only prepares its call, and a kernel's thread has its own log.
+        if self.strand().worker == Worker::Deferred || offsim_sim::is_kernel_thread() {
+            return;
+        }
+        self.segment();
+        let known =
+            self.runs.site(code, mode).map(Some).or_else(|| self.sites.get(&(code, mode)).copied());
+        let Some(site) = known.unwrap_or_else(|| {
+            let site = self.add_site(code, mode, &range);
+            *self.sites.entry((code, mode)).or_insert(site)
+        }) else {
+            return;
+        };
+        if let Some(((site, run), open)) =
+            self.runs.start(code, mode, site, range).zip(self.open.as_mut())
+        {
+            open.touches[site].1.insert(run);
+        }
+    }
+
+    /// Its first access is judged at once, as the program may not survive a wrong value.
+    #[cold]
+    fn add_site(&mut self, code: usize, mode: Mode, range: &Bytes) -> Option<usize> {
+        let touch =
+            |frames| Touch { by: Toucher::Code(frames), mode, space: Space::Memory, name: None };
+        let (open, strand) = (self.open.as_mut()?, self.strands.last()?);
+        let mut first = [(touch(stack_at(code)), range.clone().into())];
+        let judge = |first: &[_]| {
+            self.order.judge(&mut self.order.shared.lock(), open, &strand.known, first)
+        };
+        if !judge(&first).is_empty() {
+            first[0].0 = touch(frames_from(code, &Stack::capture()));
+            self.found.extend(judge(&first));
+            return None;
+        }
+        let [first] = first;
+        open.touches.push(first);
+        Some(open.touches.len() - 1)
+    }
+
+    /// Ends the open segment. It must be done before the task is ordered with any other.
+    pub fn close(&mut self, shared: &mut Shared) {
+        let Some(mut segment) = self.open.take() else { return };
+        self.runs.drain().for_each(|(site, run)| segment.touches[site].1.insert(run));
+        self.sites.clear();
+        segment.known = self.strand().known.clone();
+        segment.ended = shared.history.tick();
+        self.found.extend(self.order.judge(shared, &segment, &segment.known, &segment.touches));
+        shared.open_segments -= 1;
+        shared.history.add(segment);
+        self.has_closed = true;
+    }
+
+    /// The current task comes after `known` from now on.
+    pub fn learn(&mut self, shared: &mut Shared, mut known: Known) {
+        if std::mem::take(&mut known.awaits_event) {
+            known.join(&shared.by_locks);
+        }
+        self.shared_with_locks = None;
+        let (order, strand) = (self.order, self.strand());
+        strand.known.join(&known);
+        if strand.worker == Worker::Host && shared.history.note_awaited(&strand.known) {
+            order.epoch.store(shared.history.now, Relaxed);
+        }
+    }
+
+    /// Makes `strand` the current task, or the one before it again.
+    pub fn switch(
+        &mut self,
+        shared: &mut Shared,
+        strand: Option<Strand>,
+        frame: usize,
+    ) -> Option<Strand> {
+        self.close(shared);
+        (self.shared_with_locks, self.has_closed) = (None, true);
+        shared.history.turn_over(&self.stack, frame);
+        match strand {
+            Some(strand) => {
+                self.strands.push(strand);
+                None
+            }
+            None => self.strands.pop(),
+        }
+    }
+}
+
+impl Order {
+    fn judge(
+        &self,
+        shared: &mut Shared,
+        segment: &Segment,
+        known: &Known,
+        touches: &[(Touch, ByteSet)],
+    ) -> Vec<Conflict> {
+        shared.history.host_atomic = self.host_atomic.load(Relaxed);
+        shared.history.conflicts(segment, known, touches)
+    }
+}
