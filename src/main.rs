@@ -12,6 +12,7 @@ mod testbed;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use compiler::Language;
 use offsim_check::session::FAILURE_STATUS;
 use offsim_conformance::subject::library::SERVE_COMMAND;
 
@@ -26,6 +27,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Options),
+    /// Compiles and links C as clang does, with offloading and with a check of every access
+    Cc(compiler::Options),
+    /// Likewise for C++
+    #[command(name = "c++")]
+    Cxx(compiler::Options),
     Conform(testbed::ConformOptions),
     Diff(testbed::DiffOptions),
     Replay(testbed::replay::Options),
@@ -40,6 +46,8 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(options) => run::run(&options),
+        Command::Cc(options) => compiler::compile(Language::C, &options),
+        Command::Cxx(options) => compiler::compile(Language::Cxx, &options),
         Command::Conform(options) => testbed::conform(&options),
         Command::Diff(options) => testbed::diff(&options),
         Command::Replay(options) => testbed::replay::replay(&options),

@@ -5,7 +5,7 @@ mod input;
 mod machine;
 mod options;
 mod session;
-mod supervisor;
+pub mod supervisor;
 
 use std::io::Write;
 

@@ -1,0 +1,61 @@
+//! The flags that go before the user's.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use offsim_check::session::OFFLOAD_FLAGS;
+
+/// Clang would combine these with our target, or refuse the two together.
+const OWN_TARGETS: [&str; 3] = ["-fopenmp-targets=", "--offload-targets=", "--offload-arch="];
+/// A response file can name itself.
+const DEEPEST_RESPONSE_FILE: u32 = 8;
+
+/// The user's arguments, with the words of their response files.
+pub struct Given(Vec<Vec<u8>>);
+
+fn expand(argument: Vec<u8>, depth: u32, words: &mut Vec<Vec<u8>>) {
+    let path = argument.strip_prefix(b"@").map(std::ffi::OsStr::from_bytes);
+    // A pipe can be read only once, and that is for clang to do.
+    let file = path.filter(|path| std::path::Path::new(path).is_file());
+    match file.filter(|_| depth < DEEPEST_RESPONSE_FILE).and_then(|file| std::fs::read(file).ok()) {
+        Some(text) => {
+            shlex::bytes::Shlex::new(&text).for_each(|word| expand(word, depth + 1, words));
+        }
+        None => words.push(argument),
+    }
+}
+
+impl Given {
+    pub fn read(arguments: &[OsString]) -> Self {
+        let mut words = Vec::new();
+        arguments.iter().for_each(|argument| expand(argument.as_bytes().into(), 0, &mut words));
+        Self(words)
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.0.iter().any(|word| word == flag.as_bytes())
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.has("-###")
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        self.has("-v") || self.has("--verbose")
+    }
+
+    /// The lists of flags to try, best first. With `-fno-openmp`, say, clang refuses a target.
+    pub fn additions(&self) -> Vec<Vec<&'static str>> {
+        let has_targets = self
+            .0
+            .iter()
+            .any(|word| OWN_TARGETS.iter().any(|own| word.starts_with(own.as_bytes())));
+        let [openmp, _] = OFFLOAD_FLAGS;
+        let choices: [&[_]; 3] = [&OFFLOAD_FLAGS, &[openmp], &[]];
+        let quietly = |flags: &&[&'static str]| {
+            [&["--start-no-unused-arguments"], *flags, &["-g", "--end-no-unused-arguments"]]
+                .concat()
+        };
+        choices[usize::from(has_targets)..].iter().map(quietly).collect()
+    }
+}
