@@ -89,9 +89,9 @@ pub fn declare_variables(library: &Library) {
     }
 }
 
-/// What orders the program's tasks, if races are looked for.
+/// What orders the program's tasks, if it has checked code.
 pub fn order() -> Option<&'static Order> {
-    host::existing()?.order()
+    host::existing().map(host::Watch::order)
 }
 
 /// Sends what the checker has kept back.

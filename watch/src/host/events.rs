@@ -95,10 +95,13 @@ impl Watch {
                         site,
                     )
                 });
-                self.filled(machine, on_device(span));
+                self.filled(machine, on_device(span), site);
             }
-            Event::Launch { device, region, .. } => {
-                LAUNCH.set(self.begin_kernel(machine, device, region.kernel))
+            Event::Launch { device, region, args, .. } => {
+                LAUNCH.set(self.begin_kernel(machine, device, region, args))
+            }
+            Event::Attached { value, .. } => {
+                self.twin_near(value.0).inspect(|twin| twin.is_reachable.set(true));
             }
             Event::KernelEnded { device } => {
                 LAUNCH.take().inspect(|&tag| self.end_kernel(machine, device, tag, site));

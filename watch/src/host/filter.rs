@@ -82,6 +82,13 @@ impl Filter {
         pieces(common(range, &ADDRESSES), LINE).filter(has_reason)
     }
 
+    /// The end of the lines from `address` on that have this reason.
+    pub fn end_of(&self, address: usize, reason: Reason) -> usize {
+        let lines = self.lines()[address / LINE..].iter();
+        (address / LINE + lines.take_while(|it| it.load(Relaxed) & reason as u8 != 0).count())
+            * LINE
+    }
+
     pub fn add(&self, range: &Bytes, reason: Reason) {
         for line in
             self.lines()[lines_of(range)].iter().filter(|it| it.load(Relaxed) & reason as u8 == 0)

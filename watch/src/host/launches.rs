@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_check::{Finding, Kind, Role, Trace};
 use offsim_instrument::hooks::GLOBAL_PADDING;
 use offsim_runtime::device::Access;
-use offsim_runtime::{Block, DeviceAddr, DeviceId, HostAddr, Site};
+use offsim_runtime::{Block, DeviceAddr, DeviceId, Name, Purpose, Region, Site};
 use offsim_sim::checker::{Tag, tag_next_launch};
+use smallvec::SmallVec;
 
 use super::lifetimes::on_device;
 use super::twin::Twin;
@@ -51,10 +52,12 @@ impl Watch {
         &'static self,
         machine: &Machine,
         device: DeviceId,
-        kernel: HostAddr,
+        region: &Region,
+        args: &[usize],
     ) -> Option<Tag> {
         let number = self.launches.fetch_add(1, Relaxed) as usize + 1;
-        if !self.checked_kernels.read().contains(&kernel) {
+        self.sign_launch(device, region, args);
+        if !self.checked_kernels.read().contains(&region.kernel) {
             self.forgive_device(machine, device);
         }
         let (mut mailboxes, is_recording) = (self.mailboxes.lock(), self.recording().is_some());
@@ -71,16 +74,56 @@ impl Watch {
         tag
     }
 
+    /// The mapping that a device pointer is for. The base of a section lies before it.
+    pub(super) fn twin_near(&self, pointer: usize) -> Option<Arc<Twin>> {
+        let entries = self.table.read();
+        let twins = entries.by_device_address();
+        twins.at(pointer).map(|(_, twin)| twin).or_else(|| twins.next_after(pointer)).cloned()
+    }
+
+    /// Makes this thread an author of all that the kernel may write.
+    fn sign_launch(&'static self, device: DeviceId, region: &Region, args: &[usize]) {
+        let entries = self.table.read();
+        let named = region.clauses.items.iter().flat_map(|item| {
+            entries.twins_on(device, &bytes(item.span.start().0, item.span.len().max(1))).next()
+        });
+        let mut twins: SmallVec<[Arc<Twin>; 8]> = named.cloned().collect();
+        drop(entries);
+        twins.extend(args.iter().filter_map(|&argument| self.twin_at(argument)));
+        twins.iter().for_each(|twin| self.order.sign(&twin.device_authors));
+        self.order.sign(&self.launchers[device.0 as usize]);
+    }
+
+    /// A kernel that did not come after the host's writes was right to copy what it found.
+    fn forgive_taint(&'static self, machine: &Machine, device: DeviceId) {
+        let twins: Vec<_> = self.table.read().by_device_address().values().cloned().collect();
+        if twins
+            .iter()
+            .any(|twin| twin.block.device == device && !self.order.follows(&twin.host_authors))
+        {
+            for block in self.blocks_of(device) {
+                let tainted =
+                    machine.shadow.flaws(on_device(block.span)).filter(|it| it.1 == Flaw::Tainted);
+                tainted.for_each(|(run, _)| machine.shadow.set(run, State::Newest));
+            }
+        }
+    }
+
+    fn blocks_of(&self, device: DeviceId) -> Vec<Block> {
+        let mut blocks: Vec<_> = self.table.blocks.read().values().copied().collect();
+        let entries = self.table.read();
+        let twins = entries.by_device_address().values().map(|twin| twin.block);
+        blocks.extend(twins.filter(|block| matches!(block.purpose, Purpose::Declared(_))));
+        blocks.retain(|block| block.device == device);
+        blocks
+    }
+
     /// A kernel without hooks may write anything.
     fn forgive_device(&self, machine: &Machine, device: DeviceId) {
         let has_flaws = &self.has_flaws[device.0 as usize];
         if has_flaws.get() {
             has_flaws.set(false);
-            let mut blocks: Vec<_> = self.table.blocks.read().values().copied().collect();
-            blocks.extend(self.table.read().by_device_address().values().map(|twin| twin.block));
-            for block in blocks.iter().filter(|block| block.device == device) {
-                machine.shadow.forgive(on_device(block.span));
-            }
+            self.blocks_of(device).iter().for_each(|it| machine.shadow.forgive(on_device(it.span)));
         }
     }
 
@@ -94,7 +137,7 @@ impl Watch {
         tag_next_launch(None);
         self.launches.fetch_add(1, Relaxed);
         let mailbox = machine.shadow.mailbox(tag.get());
-        if let Some(order) = self.order() {
+        if let Some(order) = self.recording() {
             for Touched { frames, mode, bytes } in footprint::decode(mailbox.footprint()) {
                 let by = Toucher::Kernel { device, frames, site };
                 for (space, name, bytes) in self.by_space(machine, device, &bytes) {
@@ -104,6 +147,9 @@ impl Watch {
         }
         for (report, count) in mailbox.reports() {
             self.judge(machine, device, report, count, site);
+        }
+        if mailbox.has_tainted() {
+            self.forgive_taint(machine, device);
         }
         let mut mailboxes = self.mailboxes.lock();
         mailboxes.recording -= usize::from(mailbox.wants_footprint());
@@ -117,7 +163,7 @@ impl Watch {
         machine: &Machine,
         device: DeviceId,
         touched: &ByteSet,
-    ) -> Vec<(Space, offsim_runtime::Name, ByteSet)> {
+    ) -> Vec<(Space, Name, ByteSet)> {
         let reaches_host = machine.platform.options().reaches_pageable_memory(device.0 as usize);
         let (entries, blocks) = (self.table.read(), self.table.blocks.read());
         let mut sorted: Vec<(Space, _, ByteSet)> = Vec::new();
@@ -131,9 +177,7 @@ impl Watch {
                     (Some(twin), _) => {
                         (Space::CopyOn(twin.block.device), twin.block.name, twin.on_host(&part))
                     }
-                    (None, Some(offsim_runtime::Purpose::Allocated(_))) => {
-                        (Space::Memory, None, part)
-                    }
+                    (None, Some(Purpose::Allocated(_))) => (Space::Memory, None, part),
                     (None, None) if reaches_host => (Space::Memory, None, part),
                     _ => continue,
                 };
@@ -158,6 +202,11 @@ impl Watch {
         let origin = report.carry.map_or(report.address, |carry| carry.origin);
         let (twin, block) = (self.twin_at(origin), self.block_at(origin));
         let story = match (report.flaw, &twin) {
+            (Flaw::Stale | Flaw::Tainted, Some(twin))
+                if !self.order.follows(&twin.host_authors) =>
+            {
+                return;
+            }
             (Flaw::Outside, _) => {
                 let is_in_pool = machine.platform.is_in_pools(report.address);
                 stories::outside(device, report, self.block_at(report.address).as_ref(), is_in_pool)

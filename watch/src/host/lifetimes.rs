@@ -15,11 +15,20 @@ use super::table::Entries;
 use super::twin::{Ghost, Story, Twin};
 use super::{Machine, Watch, range_of, stories};
 use crate::bytes::{Bytes, bytes, common, covers};
-use crate::race::ByteSet;
+use crate::race::{Authors, ByteSet};
 use crate::shadow::{Flaw, State, Writer};
 
 /// Further stale data goes unreported.
 const MOST_GHOSTS: usize = 1 << 16;
+
+/// What a [`Ghost`] is made of.
+pub struct Haunting {
+    pub stale: ByteSet,
+    /// Covers those bytes.
+    pub fingerprint: Arc<Fingerprint>,
+    pub authors: Authors,
+    pub story: Story,
+}
 
 pub fn on_device(span: DeviceSpan) -> Bytes {
     span.start().0..span.end().0
@@ -97,6 +106,7 @@ impl Watch {
             Storage::InPlace | Storage::PointerSlot => None,
         };
         let Some(twin) = twin else { return };
+        twin.is_reachable.set(mapping.is_permanent());
         machine.platform.view_of(twin.block.span).inspect(|&view| _ = twin.view.set(view as usize));
         twin.fingerprint.complete(|| self.is_readable(&host));
     }
@@ -163,7 +173,9 @@ impl Watch {
                 let (fingerprint, story) =
                     (Arc::clone(&twin.fingerprint), stories::never_copied_back(&twin, first, site));
                 let writer = |address| shadow.writer(twin.on_device(&bytes(address, 1)).start);
-                self.haunt(machine, &stale, fingerprint, story, writer);
+                let authors = Authors::default();
+                self.device_authors(&twin).for_each(|it| authors.join(it));
+                self.haunt(machine, Haunting { stale, fingerprint, authors, story }, writer);
             }
         }
         // The memory of an association lives on, with no host data to be stale against.
@@ -171,15 +183,14 @@ impl Watch {
         self.unlist(&self.table.write(), &twin.host);
     }
 
-    /// Makes host bytes stale until they are written. The fingerprint covers them.
+    /// Makes host bytes stale until they are written.
     pub(super) fn haunt(
         &self,
         machine: &Machine,
-        stale: &ByteSet,
-        fingerprint: Arc<Fingerprint>,
-        story: Story,
+        haunting: Haunting,
         writer: impl Fn(usize) -> Writer,
     ) {
+        let Haunting { stale, fingerprint, authors, story } = haunting;
         let (host, mut entries) = (stale.bounds(), self.table.write());
         self.lay_ghosts(machine, &mut entries, &host);
         if host.is_empty() || entries.ghosts.len() >= MOST_GHOSTS {
@@ -190,8 +201,13 @@ impl Watch {
             machine.shadow.set_writers(run, &writer);
         }
         self.filter.add(&host, Reason::Listed);
-        let ghost =
-            Ghost { host: host.clone(), fingerprint, lent_from: AtomicUsize::new(host.end), story };
+        let ghost = Ghost {
+            host: host.clone(),
+            fingerprint,
+            lent_from: AtomicUsize::new(host.end),
+            authors,
+            story,
+        };
         entries.ghosts.insert(host, Arc::new(ghost));
     }
 

@@ -11,9 +11,11 @@ mod hook;
 mod launches;
 mod lifetimes;
 mod objects;
+mod race_story;
 mod ranges;
 mod reads;
 mod reports;
+mod staleness;
 mod stories;
 mod table;
 mod transfers;
@@ -39,7 +41,7 @@ use self::reports::{Reports, SiteKey};
 use self::table::Table;
 use self::twin::{Declared, Flag, Story};
 use crate::bytes::{Bytes, bytes};
-use crate::race::{Conflict, Listener, Order};
+use crate::race::{Authors, Conflict, Listener, Order};
 use crate::shadow::{self, Shadow};
 
 /// A checked translation unit of the host.
@@ -65,14 +67,15 @@ pub struct Watch {
     objects: Objects,
     table: Table,
     machine: OnceLock<Machine>,
-    /// From when a unit that defers work is there.
-    order: OnceLock<Order>,
+    order: Order,
     reports: Reports,
     checked_kernels: RwLock<FxHashSet<HostAddr>>,
     mailboxes: Mutex<Mailboxes>,
     launches: AtomicU64,
     /// Whether a device may have got undefined or stale bytes since its last kernel without hooks.
     has_flaws: [Flag; Platform::MAX_DEVICES],
+    /// Who has launched kernels on each device.
+    launchers: [Authors; Platform::MAX_DEVICES],
     /// Why the host's bytes are undefined, for the latest that became so.
     undefined: Mutex<VecDeque<(Bytes, Arc<Story>)>>,
     /// The cells in which a kernel was reported to write outside its block.
@@ -112,12 +115,13 @@ pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
         objects: Objects::default(),
         table: Table::default(),
         machine: OnceLock::new(),
-        order: OnceLock::new(),
+        order: Order::new(&Races),
         reports: Reports::new(sink),
         checked_kernels: RwLock::default(),
         mailboxes: Mutex::default(),
         launches: AtomicU64::new(0),
         has_flaws: Default::default(),
+        launchers: Default::default(),
         undefined: Mutex::default(),
         overruns: Mutex::default(),
         is_stopped: Flag::default(),
@@ -130,13 +134,13 @@ fn range_of(span: HostSpan) -> Bytes {
 
 impl Watch {
     /// Starts to check a unit.
-    pub fn attach(&'static self, link: &mut Link, unit: &Unit<'_>) {
+    pub fn attach(&self, link: &mut Link, unit: &Unit<'_>) {
         for &Global { address, len } in unit.globals {
             self.objects.insert(bytes(address, len), Origin::Global);
         }
         self.checked_kernels.write().extend(unit.kernels.iter().copied().map(HostAddr));
         if unit.defers {
-            self.order.get_or_init(|| Order::new(self));
+            self.order.expect_deferred_work();
         }
         *link = Link { table: self.filter.table(), hook: Some(hook::entry()) };
     }
@@ -176,19 +180,19 @@ impl Watch {
         Ok(())
     }
 
-    /// What orders the program's tasks, if any of them can be deferred work.
-    pub fn order(&'static self) -> Option<&'static Order> {
-        self.order.get()
+    /// What orders the program's tasks.
+    pub fn order(&self) -> &Order {
+        &self.order
     }
 
     #[inline]
     fn recording(&'static self) -> Option<&'static Order> {
-        self.order().filter(|order| order.is_recording())
+        self.order.is_recording().then_some(&self.order)
     }
 
     /// Sends all findings and counts, as the process is about to end.
     pub fn flush(&'static self) {
-        self.order().inspect(|order| order.judge_so_far());
+        self.order.judge_so_far();
         self.reports.flush();
     }
 
@@ -201,33 +205,37 @@ impl Watch {
         self.objects.is_locked()
             || self.table.is_locked()
             || self.reports.is_locked()
-            || self.order.get().is_some_and(Order::is_locked)
+            || self.order.is_locked()
     }
 
     /// Reports a stale or undefined value in `data`, unless that has a race.
     fn report_value(&'static self, key: SiteKey, finding: Finding, data: Bytes) {
         self.reports.hold(key, finding, data);
-        self.order().inspect(|order| order.judge_so_far());
-        if self.order().is_none_or(Order::is_settled) {
+        self.order.judge_so_far();
+        if self.order.is_settled() {
             self.reports.release();
         }
     }
 }
 
-impl Listener for Watch {
+/// Passes what the order finds to the checker.
+struct Races;
+
+impl Listener for Races {
     fn set_recording(&self, is_recording: bool) {
-        self.filter.want_all(is_recording);
+        existing().inspect(|watch| watch.filter.want_all(is_recording));
     }
 
     fn conflict(&self, conflict: Conflict) {
-        self.reports.note_race(conflict.address);
-        let key = stories::race_key(&conflict);
-        if !self.reports.repeat(key, 1) {
-            self.reports.send(key, stories::race(&conflict, self.machine.get()));
+        let Some(watch) = existing() else { return };
+        watch.reports.note_race(conflict.address);
+        let key = race_story::key(&conflict);
+        if !watch.reports.repeat(key, 1) {
+            watch.reports.send(key, race_story::tell(&conflict, watch.machine.get()));
         }
     }
 
     fn settled(&self) {
-        self.reports.release();
+        existing().inspect(|watch| watch.reports.release());
     }
 }

@@ -33,6 +33,10 @@ impl<T> Ranges<T> {
         self.overlapping(&(address..address.saturating_add(1))).next()
     }
 
+    pub fn next_after(&self, address: usize) -> Option<&T> {
+        self.0.range(address..).next().map(|(_, (_, value))| value)
+    }
+
     /// What holds `address`, and cuts `around` down to where the answer is the same.
     pub fn narrow(&self, address: usize, around: &mut Bytes) -> Option<&T> {
         match self.0.range(..=address).next_back() {

@@ -1,4 +1,4 @@
-//! The words of the findings.
+//! The words of the findings about values and bounds.
 
 use offsim_check::block::{counted, item_label, label, overrun, with_origin};
 use offsim_check::{Actor, Finding, Kind, Note, Role, Trace};
@@ -8,11 +8,9 @@ use offsim_runtime::{Block, CodeAddress, CodeObject, DeviceId, Location, Name, P
 
 use super::Machine;
 use super::objects::Origin;
-use super::reports::SiteKey;
 use super::transfers::Transfer;
 use super::twin::{Story, Traffic, Twin};
 use crate::bytes::{Bytes, bytes};
-use crate::race::{Conflict, Mode, Party, Space, Toucher, Worker};
 use crate::shadow::mailbox::Report;
 use crate::shadow::{Carry, Writer};
 
@@ -81,6 +79,15 @@ impl Story {
     }
 }
 
+fn with_routine(finding: Finding, twin: &Twin) -> Finding {
+    let Some(site) = twin.dealings.lock().by_routine else { return finding };
+    finding.note(
+        Role::Written,
+        format!("{} has written the device's copy", Actor::at(site)),
+        Trace::of_site(site),
+    )
+}
+
 fn item_of(twin: &Twin) -> String {
     item_label(twin.block.name, twin.host.len())
 }
@@ -124,12 +131,14 @@ pub fn newer_on_device(twin: &Twin, run: &Bytes) -> Story {
     let (device, down) = (twin.block.device, twin.dealings.lock().down.clone());
     let message = format!("the host reads {}, but the newer value is on {device}", item_of(twin));
     Story::new(Kind::StaleOnHost, message, Some(Location::Device(device)), |finding| {
-        with_origin(with_traffic(finding, twin, &down, run.start, "back"), &twin.block).help(
-            match down.skipped {
-                Some(_) => "add `target update from(...)`, or map it with `always`",
-                None => "copy it back before the read, with `target update from(...)`",
-            },
+        with_origin(
+            with_traffic(with_routine(finding, twin), twin, &down, run.start, "back"),
+            &twin.block,
         )
+        .help(match down.skipped {
+            Some(_) => "add `target update from(...)`, or map it with `always`",
+            None => "copy it back before the read, with `target update from(...)`",
+        })
     })
 }
 
@@ -140,13 +149,16 @@ pub fn never_copied_back(twin: &Twin, first: usize, unmapped_at: &'static Site) 
         item_of(twin)
     );
     Story::new(Kind::StaleOnHost, message, Some(Location::Device(device)), |finding| {
-        with_origin(with_traffic(finding, twin, &down, first, "back"), &twin.block)
-            .note(
-                Role::NotCopied,
-                "unmapped without a copy of these bytes",
-                Trace::of_site(unmapped_at),
-            )
-            .help("map it with `from` or `tofrom` where its mapping ends")
+        with_origin(
+            with_traffic(with_routine(finding, twin), twin, &down, first, "back"),
+            &twin.block,
+        )
+        .note(
+            Role::NotCopied,
+            "unmapped without a copy of these bytes",
+            Trace::of_site(unmapped_at),
+        )
+        .help("map it with `from` or `tofrom` where its mapping ends")
     })
 }
 
@@ -334,90 +346,4 @@ pub fn longer_than_object(
         Origin::Global => finding.detail(format!("that is a global variable of {size}")),
     };
     finding.about(name).help(help)
-}
-
-pub fn race_key(Conflict { later, .. }: &Conflict) -> SiteKey {
-    let code = match &later.touch.by {
-        Toucher::Code(frames) | Toucher::Free(frames) | Toucher::Kernel { frames, .. } => frames[0],
-        Toucher::Map(_, site) | Toucher::Transfer(site) => std::ptr::from_ref(*site) as usize,
-    };
-    (code, Kind::UnsynchronizedAccess)
-}
-
-impl Party {
-    fn place(&self, machine: Option<&Machine>) -> Trace {
-        match &self.touch.by {
-            Toucher::Code(frames) | Toucher::Free(frames) => host_trace(frames),
-            Toucher::Kernel { device, frames, site } => machine
-                .map(|it| device_trace(it, *device, frames))
-                .unwrap_or_default()
-                .or(Trace::of_site(site)),
-            Toucher::Map(_, site) | Toucher::Transfer(site) => Trace::of_site(site),
-        }
-    }
-
-    fn who(&self) -> String {
-        let deferred = if self.worker == Worker::Deferred { "deferred " } else { "" };
-        match self.touch.by {
-            Toucher::Code(_) | Toucher::Free(_) => "the host".into(),
-            Toucher::Kernel { device, .. } => format!("a {deferred}kernel on {device}"),
-            Toucher::Map(_, site) | Toucher::Transfer(site) => match Actor::at(site) {
-                Actor::Construct => format!("a {deferred}construct"),
-                routine => routine.to_string(),
-            },
-        }
-    }
-
-    fn verb(&self) -> &'static str {
-        match (&self.touch.by, self.touch.space, self.touch.mode) {
-            (Toucher::Free(_), ..) => "frees",
-            (Toucher::Transfer(site), ..) if site.entry_point.contains("free") => "frees",
-            (_, Space::PresenceOn(_), Mode::Write) => "makes or ends",
-            (_, Space::PresenceOn(_), _) => "needs",
-            (.., Mode::Write) => "writes",
-            _ => "reads",
-        }
-    }
-}
-
-pub fn race(Conflict { earlier, later, .. }: &Conflict, machine: Option<&Machine>) -> Finding {
-    let name = later.touch.name.or(earlier.touch.name);
-    let item = name.map(|_| item_label(name, 0));
-    let what = match (later.touch.space, item) {
-        (Space::Memory, item) => item.unwrap_or_else(|| "memory".into()),
-        (Space::CopyOn(_), item) => {
-            format!("the device copy of {}", item.as_deref().unwrap_or("mapped data"))
-        }
-        (Space::PresenceOn(_), item) => {
-            format!("the mapping of {}", item.as_deref().unwrap_or("some data"))
-        }
-    };
-    let message = format!(
-        "{} {} {what}, and nothing orders that with {} that {} it",
-        later.who(),
-        later.verb(),
-        earlier.who(),
-        earlier.verb()
-    );
-    let finding =
-        Finding::new(Kind::UnsynchronizedAccess, message, later.place(machine)).about(name);
-    let mut finding = finding.note(
-        Role::Concurrent,
-        format!("{} {} it", earlier.who(), earlier.verb()),
-        earlier.place(machine),
-    );
-    for party in [earlier, later] {
-        if let Toucher::Kernel { site, .. } = party.touch.by {
-            let which = if std::ptr::eq(party, earlier) { "that" } else { "this" };
-            finding = finding.note(
-                Role::Launched,
-                format!("{which} kernel is the target region"),
-                Trace::of_site(site),
-            );
-        }
-    }
-    finding.help(match (earlier.worker, later.worker) {
-        (Worker::Deferred, Worker::Host) => "wait for the deferred work first, with `taskwait`, a `taskgroup`, a barrier or `depend`",
-        _ => "order the two with `depend` clauses on the same variable, or wait between them",
-    })
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use offsim_runtime::{Construct, DeviceId, Name, Pointer, Site};
 
 use super::fingerprint::Fingerprint;
+use super::lifetimes::Haunting;
 use super::table::Cache;
 use super::twin::{Story, Traffic, Twin};
 use super::writes::{Author, New};
 use super::{Machine, Watch, stories};
-use crate::bytes::{Bytes, bytes, content, covers, moved};
-use crate::race::ByteSet;
+use crate::bytes::{Bytes, bytes, common, content, covers, moved};
+use crate::race::{Authors, ByteSet};
 use crate::shadow::{Flaw, State, Writer};
 
 /// One row that has been copied.
@@ -64,7 +65,7 @@ impl Watch {
         self.table.read().twins_on(device, host).find(is_it).cloned()
     }
 
-    pub(super) fn copied(&self, machine: &Machine, copy: &Transfer) {
+    pub(super) fn copied(&'static self, machine: &Machine, copy: &Transfer) {
         let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
         match (copy.from, copy.to) {
             (Pointer::Host(_), Pointer::Device(device, _)) => self.uploaded(machine, device, copy),
@@ -91,7 +92,7 @@ impl Watch {
                     .flaws(source)
                     .filter(|&(_, flaw)| matches!(flaw, Flaw::Undefined | Flaw::Tainted));
                 let flaws: Vec<_> = flaws.collect();
-                self.filled(machine, destination);
+                self.filled(machine, destination, copy.site);
                 for (run, flaw) in flaws {
                     shadow.set_flaw(copy.landed(&run), flaw);
                     self.has_flaws[device.0 as usize].set(true);
@@ -109,24 +110,36 @@ impl Watch {
     }
 
     /// A routine has written device memory.
-    pub(super) fn filled(&self, machine: &Machine, range: Bytes) {
+    pub(super) fn filled(&'static self, machine: &Machine, range: Bytes, site: &'static Site) {
         machine.shadow.set(range.clone(), State::Newest);
-        if self.table.read().by_device_address().overlapping(&range).next().is_some() {
-            machine.shadow.set_writers(range, |_| Writer(0));
+        let twins: Vec<_> = self
+            .table
+            .read()
+            .by_device_address()
+            .overlapping(&range)
+            .map(|(_, twin)| Arc::clone(twin))
+            .collect();
+        for twin in twins {
+            machine.shadow.set_writers(common(&range, &twin.on_device(&twin.host)), |_| Writer(0));
+            twin.dealings.lock().by_routine = Some(site);
+            self.order.sign(&twin.device_authors);
         }
     }
 
-    fn uploaded(&self, machine: &Machine, device: DeviceId, copy: &Transfer) {
+    fn uploaded(&'static self, machine: &Machine, device: DeviceId, copy: &Transfer) {
         let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
         let twin = self.twin_between(device, &source, &destination);
         match (&twin, copy.construct) {
-            (None, None) => self.filled(machine, destination),
+            (None, None) => self.filled(machine, destination, copy.site),
             // Also an attached pointer, and a private copy.
             _ => shadow.set(destination, State::Synced),
         }
         if let Some(twin) = twin {
             twin.is_orphan.set(false);
             twin.dealings.lock().up.note(copy.site, source.clone());
+            if source == twin.host {
+                twin.host_authors.clear();
+            }
             // SAFETY: the runtime has just read it.
             unsafe { twin.fingerprint.retake(&source) };
         }
@@ -136,10 +149,13 @@ impl Watch {
         }
     }
 
-    fn copied_back(&self, machine: &Machine, twin: &Twin, copy: &Transfer) {
+    fn copied_back(&'static self, machine: &Machine, twin: &Twin, copy: &Transfer) {
         let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
         twin.is_orphan.set(false);
         twin.dealings.lock().down.note(copy.site, destination.clone());
+        if destination == twin.host {
+            twin.device_authors.clear();
+        }
         self.set_defined(&destination);
         if self.table.read().ghosts.overlapping(&destination).next().is_some() {
             self.overwrite_ghosts(machine, &destination);
@@ -168,7 +184,7 @@ impl Watch {
             self.retake_fingerprints(&destination);
         }
         if !lost.is_empty() {
-            self.haunt_copied(machine, &lost, stories::overwritten(twin, copy.site), |at| {
+            self.haunt_copied(machine, lost, stories::overwritten(twin, copy.site), |at| {
                 shadow.writer(at)
             });
         }
@@ -188,7 +204,7 @@ impl Watch {
         for host in hosts {
             match covers(range, &host) {
                 true => self.lay_ghosts(machine, &mut entries, &host),
-                false => machine.shadow.set(crate::bytes::common(&host, range), State::Newest),
+                false => machine.shadow.set(common(&host, range), State::Newest),
             }
         }
     }
@@ -220,19 +236,20 @@ impl Watch {
                 machine.shadow.writer(twin.on_host(&bytes(carry.origin, 1)).start)
             });
             let story = stories::tainted_on_host(machine, device, origin.as_deref(), carry, copy);
-            self.haunt_copied(machine, &tainted, story, |_| writer);
+            self.haunt_copied(machine, tainted, story, |_| writer);
         }
     }
 
     fn haunt_copied(
         &self,
         machine: &Machine,
-        stale: &ByteSet,
+        stale: ByteSet,
         story: Story,
         writer: impl Fn(usize) -> Writer,
     ) {
         // SAFETY: the runtime has just written all that lies between those bytes.
         let fingerprint = Fingerprint::of(stale.bounds(), unsafe { content(&stale.bounds()) });
-        self.haunt(machine, stale, Arc::new(fingerprint), story, writer);
+        let (fingerprint, authors) = (Arc::new(fingerprint), Authors::default());
+        self.haunt(machine, Haunting { stale, fingerprint, authors, story }, writer);
     }
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::fingerprint::Fingerprint;
 use super::writes::Author;
 use crate::bytes::{Bytes, content, moved};
+use crate::race::Authors;
 use crate::shadow::Writer;
 use crate::shadow::plane::{Plane, runs};
 
@@ -45,6 +46,8 @@ pub struct Dealings {
     pub down: Traffic,
     /// The download from another device that last changed the host's data.
     pub from_peer: Option<&'static Site>,
+    /// The last routine that has written the device's side.
+    pub by_routine: Option<&'static Site>,
     /// All from this address on is forgiven, as of so many launches.
     pub lent: Option<(usize, u64)>,
 }
@@ -60,6 +63,11 @@ pub struct Twin {
     pub is_orphan: Flag,
     /// Both sides have written the same bytes, so a copy back may be meant to restore the device's.
     pub is_contested: Flag,
+    /// A kernel can reach it without naming it: it is global, or a pointer was attached to it.
+    pub is_reachable: Flag,
+    pub host_authors: Authors,
+    /// Also whoever has launched any kernel on its device, if it is reachable.
+    pub device_authors: Authors,
     pub dealings: Mutex<Dealings>,
 }
 
@@ -72,6 +80,9 @@ impl Twin {
             view: OnceLock::new(),
             is_orphan: Flag::default(),
             is_contested: Flag::default(),
+            is_reachable: Flag::default(),
+            host_authors: Authors::default(),
+            device_authors: Authors::default(),
             dealings: Mutex::default(),
         })
     }
@@ -98,6 +109,8 @@ pub struct Ghost {
     pub fingerprint: Arc<Fingerprint>,
     /// All from here on is forgiven.
     pub lent_from: AtomicUsize,
+    /// Of the newer value.
+    pub authors: Authors,
     pub story: Story,
 }
 

@@ -65,7 +65,7 @@ impl Watch {
     /// `range` is readable, or the program is about to write it.
     #[inline]
     pub(super) unsafe fn write(
-        &self,
+        &'static self,
         cache: &mut Cache,
         range: Bytes,
         new: New<'_>,
@@ -102,7 +102,7 @@ impl Watch {
 
     #[inline]
     fn change_copies(
-        &self,
+        &'static self,
         machine: &Machine,
         coverage: &Coverage,
         change: &Change<'_>,
@@ -133,8 +133,8 @@ impl Watch {
 
     /// Makes the device's bytes stale, where they differ from the host's new ones.
     #[inline]
-    fn outdate(&self, machine: &Machine, twin: &Twin, change: &Change<'_>, writer: Writer) {
-        let shadow = machine.shadow;
+    fn outdate(&'static self, machine: &Machine, twin: &Twin, change: &Change<'_>, writer: Writer) {
+        let (shadow, mut is_outdated) = (machine.shadow, false);
         for (run, state) in shadow.states(twin.on_device(&change.range)) {
             let change = change.within(twin.on_host(&run));
             let is_silent =
@@ -150,17 +150,21 @@ impl Watch {
             change.for_each_difference(reference, |part| {
                 shadow.set(twin.on_device(&part), State::Stale);
                 shadow.set_writers(part, |_| writer);
-                self.has_flaws[twin.block.device.0 as usize].set(true);
+                is_outdated = true;
                 if state == State::Newest {
                     twin.is_contested.set(true);
                 }
             });
         }
+        if is_outdated {
+            self.has_flaws[twin.block.device.0 as usize].set(true);
+            self.order.sign(&twin.host_authors);
+        }
     }
 
     /// A device that has written the same range has a version of its own, such as a partial sum.
     fn change_by_peer(
-        &self,
+        &'static self,
         machine: &Machine,
         twin: &Twin,
         change: &Change<'_>,
@@ -190,6 +194,13 @@ impl Watch {
     /// Code without hooks may write the data from `address` on, even with the values that it has.
     pub(super) fn lend(&self, cache: &mut Cache, address: usize) {
         let Some(machine) = self.machine.get() else { return };
+        if self.filter.has(&bytes(address, 1), Reason::Undefined) {
+            let end = self.objects.at(address).map_or_else(
+                || self.filter.end_of(address, Reason::Undefined),
+                |(object, _)| object.end,
+            );
+            self.set_defined(&(address..end));
+        }
         self.table.for_each_part(cache, bytes(address, 1), |_, coverage| {
             for twin in coverage.twins() {
                 let (launches, lent) =

@@ -14,7 +14,7 @@ use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved}
 use crate::changes::{Grain, for_each_change, is_pointer};
 use crate::race::Mode;
 use crate::shadow::mailbox::Report;
-use crate::shadow::{self, Flaw, Shadow, State, Writer};
+use crate::shadow::{self, Flaw, Shadow, State, Writer, around};
 
 /// Starts to check a device module, if the host does check this run.
 ///
@@ -111,10 +111,14 @@ impl Call {
         if !self.is_inside(&range, Access::Read) {
             return;
         }
+        let is_untouched = || {
+            let mut undefined =
+                self.shadow.flaws(around(&range)).filter(|it| it.1 == Flaw::Undefined);
+            // SAFETY: as the type requires, and it is the same page.
+            undefined.all(|(run, _)| self.shadow.is_poison(unsafe { content(&run) }))
+        };
         let is_bad = |(run, flaw): &(Bytes, Flaw)| {
-            // SAFETY: as the type requires.
-            *flaw != Flaw::Undefined
-                || (*run == range && self.shadow.is_poison(unsafe { content(run) }))
+            *flaw != Flaw::Undefined || (*run == range && is_untouched())
         };
         if let Some((run, flaw)) = self.shadow.flaws(range.clone()).find(is_bad) {
             self.report(flaw, Access::Read, run.start, range.len());
@@ -181,6 +185,9 @@ impl Call {
             return;
         }
         let carried = self.shadow.carried(source.clone(), range.start, self.code);
+        if carried.iter().any(|&(_, flaw)| flaw == Flaw::Tainted) {
+            kernel_tag().inspect(|tag| self.shadow.mailbox(tag.get()).note_tainted());
+        }
         self.sign(&range);
         // SAFETY: as the type requires.
         unsafe { self.replace(range, content(&source)) };

@@ -49,6 +49,15 @@ impl Known {
         numbers.get(next).is_some_and(|range| range.contains(&number))
     }
 
+    pub fn includes(&self, other: &Self) -> bool {
+        self.by_worker.iter().zip(&other.by_worker).all(|(ours, theirs)| {
+            theirs.iter().all(|range| {
+                let next = ours.partition_point(|it| it.end <= range.start);
+                ours.get(next).is_some_and(|it| it.start <= range.start && range.end <= it.end)
+            })
+        })
+    }
+
     pub fn add(&mut self, SegmentId(worker, number): SegmentId) {
         unite(&mut self.by_worker[worker as usize], std::slice::from_ref(&(number..number + 1)));
     }
@@ -88,6 +97,17 @@ mod tests {
                     == (a.contains(&it) || b.contains(&it))
                     && !joined.has(SegmentId(Worker::Deferred, it.into()))
             })
+        }
+        crate::laws::check(holds as fn(_, _) -> bool);
+    }
+
+    #[test]
+    fn inclusion_is_that_of_sets() {
+        fn holds(a: Vec<u8>, b: Vec<u8>) -> bool {
+            let [a, b] = [(a, 99), (b, 3)].map(|(all, most)| {
+                Vec::from_iter(all.iter().take(most).map(|it| u64::from(it % 16)))
+            });
+            of(a.clone()).includes(&of(b.clone())) == b.iter().all(|it| a.contains(it))
         }
         crate::laws::check(holds as fn(_, _) -> bool);
     }

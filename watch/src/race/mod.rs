@@ -5,8 +5,10 @@
 //! that ended earlier, so the verdict does not depend on which came first. Two segments of the
 //! host are never compared.
 //!
-//! Nothing is recorded while the program has one thread and has waited for all its work.
+//! No access is recorded in a program without deferred work, nor while it has one thread and has
+//! waited for all its work.
 
+mod authors;
 mod byte_set;
 mod family;
 mod history;
@@ -23,6 +25,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::authors::Authors;
 pub(crate) use self::byte_set::ByteSet;
 pub use self::family::Dependence;
 use self::history::History;
@@ -59,6 +62,8 @@ pub struct Order {
 
 #[derive(Default)]
 struct Shared {
+    /// Whether the program has deferred work at all.
+    may_defer: bool,
     history: History,
     /// The tasks that have yet to start, by address.
     pending: FxHashMap<usize, Strand>,
@@ -102,6 +107,11 @@ impl Order {
         }
     }
 
+    /// Has accesses recorded wherever work that is submitted later could race with them.
+    pub(crate) fn expect_deferred_work(&self) {
+        self.shared.lock().may_defer = true;
+    }
+
     pub(crate) fn is_recording(&self) -> bool {
         self.is_recording.load(Relaxed)
     }
@@ -116,7 +126,7 @@ impl Order {
     }
 
     fn update_recording(&self, shared: &Shared) {
-        let wanted = shared.teams + shared.tasks > 0 || shared.has_deferred();
+        let wanted = (shared.may_defer && shared.teams + shared.tasks > 0) || shared.has_deferred();
         if self.is_recording.swap(wanted, Relaxed) != wanted {
             self.listener.set_recording(wanted);
         }

@@ -102,6 +102,7 @@ impl Order {
             strand.rank = shared.history.tick();
             if is_target {
                 child.known.join(&shared.by_freeing);
+                shared.may_defer = true;
                 shared.unfinished.insert(time);
                 self.epoch.store(time, Relaxed);
             }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use offsim_process::stack::{Stack, bounds_of_this_thread};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::known::{Known, SegmentId, Worker};
 use super::segment::{Segment, Time};
@@ -13,6 +14,8 @@ use super::{
     ByteSet, Conflict, Mode, Order, Runs, Shared, Space, Touch, Toucher, frames_from, stack_at,
 };
 use crate::bytes::{Bytes, overlap};
+
+const SIGNED: usize = 16;
 
 thread_local! {
     static THREAD: RefCell<Option<Thread>> = const { RefCell::new(None) };
@@ -31,6 +34,10 @@ pub struct Thread {
     sites: FxHashMap<(usize, Mode), Option<usize>>,
     /// The version of the locks' knowledge that it last shared, and its segment then.
     shared_with_locks: Option<(u64, Option<SegmentId>)>,
+    /// Whether others may know the open segment already.
+    is_disclosed: bool,
+    /// The serials of the latest sets of authors that have the open segment.
+    signed: SmallVec<[u64; SIGNED]>,
     found: Vec<Conflict>,
     has_closed: bool,
 }
@@ -116,7 +123,7 @@ impl Order {
             if thread.shared_with_locks != Some((self.lock_version.load(Relaxed), segment)) {
                 let shared = &mut self.shared.lock();
                 let before = shared.by_locks.clone();
-                shared.by_locks.join(&thread.strand().known);
+                shared.by_locks.join(thread.disclose());
                 let changes = u64::from(shared.by_locks != before);
                 let version = self.lock_version.fetch_add(changes, Relaxed) + changes;
                 thread.learn(shared, before);
@@ -131,7 +138,7 @@ impl Order {
             let shared = &mut self.shared.lock();
             let others = shared.by_unmapping.clone();
             if thread.strand().worker == Worker::Host {
-                shared.by_unmapping.join(&thread.strand().known);
+                shared.by_unmapping.join(thread.disclose());
             }
             thread.learn(shared, others);
         });
@@ -140,7 +147,7 @@ impl Order {
     /// Records that `range` is freed. Its addresses may be those of another object next.
     pub(crate) fn free(&'static self, range: Bytes, by: impl FnOnce() -> Toucher) {
         let Some(true) = self.on_thread(|thread| {
-            let (shared, known) = (&mut self.shared.lock(), &thread.strand().known);
+            let (shared, known) = (&mut self.shared.lock(), thread.disclose());
             shared.by_freeing.join_part(known, Worker::Host);
             shared.history.forget(Worker::Deferred, |it| known.has(it.id) && it.reaches(&range));
             shared.has_deferred()
@@ -150,7 +157,7 @@ impl Order {
         let touch = Touch { by: by(), mode: Mode::Write, space: Space::Memory, name: None };
         self.touch(touch, range.into());
         self.on_thread(|thread| {
-            self.shared.lock().by_freeing.join_part(&thread.strand().known, Worker::Host);
+            self.shared.lock().by_freeing.join_part(thread.disclose(), Worker::Host);
         });
     }
 }
@@ -171,6 +178,8 @@ impl Thread {
             runs: Runs::default(),
             sites: FxHashMap::default(),
             shared_with_locks: None,
+            is_disclosed: false,
+            signed: SmallVec::new(),
             found: Vec::new(),
             has_closed: false,
         }
@@ -178,6 +187,29 @@ impl Thread {
 
     pub fn strand(&mut self) -> &mut Strand {
         self.strands.last_mut().expect("the root stays")
+    }
+
+    /// What it knows, for others to learn. That has the open segment, which saves ending it.
+    fn disclose(&mut self) -> &Known {
+        self.is_disclosed = true;
+        &self.strand().known
+    }
+
+    /// A segment that nobody else knows yet, unless a set of authors has it already.
+    #[inline]
+    pub fn unless_signed(&mut self, serial: u64) -> Option<SegmentId> {
+        if std::mem::take(&mut self.is_disclosed) {
+            self.close(&mut self.order.shared.lock());
+        }
+        if self.signed.contains(&serial) {
+            return None;
+        }
+        let id = self.segment().id;
+        if self.signed.len() == SIGNED {
+            self.signed.remove(0);
+        }
+        self.signed.push(serial);
+        Some(id)
     }
 
     /// The open segment, which belongs to this epoch unless it is deferred work.
@@ -265,12 +297,16 @@ impl Thread {
         let Some(mut segment) = self.open.take() else { return };
         self.runs.drain().for_each(|(site, run)| segment.touches[site].1.insert(run));
         self.sites.clear();
+        self.signed.clear();
+        shared.open_segments -= 1;
+        self.has_closed = true;
+        if segment.touches.is_empty() {
+            return;
+        }
         segment.known = self.strand().known.clone();
         segment.ended = shared.history.tick();
         self.found.extend(self.order.judge(shared, &segment, &segment.known, &segment.touches));
-        shared.open_segments -= 1;
         shared.history.add(segment);
-        self.has_closed = true;
     }
 
     /// The current task comes after `known` from now on.

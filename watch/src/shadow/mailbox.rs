@@ -33,6 +33,7 @@ pub struct Report {
 #[repr(C)]
 pub struct Mailbox {
     wants_footprint: AtomicBool,
+    has_tainted: AtomicBool,
     report_count: AtomicUsize,
     word_count: AtomicUsize,
     reports: [(AtomicU64, UnsafeCell<MaybeUninit<Report>>); SITES],
@@ -51,12 +52,22 @@ impl Mailbox {
     /// Empties it for a launch. No kernel may be using it.
     pub fn reset(&self, wants_footprint: bool) {
         self.wants_footprint.store(wants_footprint, Relaxed);
+        self.has_tainted.store(false, Relaxed);
         self.report_count.store(0, Relaxed);
         self.word_count.store(0, Relaxed);
     }
 
     pub fn wants_footprint(&self) -> bool {
         self.wants_footprint.load(Relaxed)
+    }
+
+    /// Whether the kernel has copied stale bytes.
+    pub fn has_tainted(&self) -> bool {
+        self.has_tainted.load(Relaxed)
+    }
+
+    pub fn note_tainted(&self) {
+        self.has_tainted.store(true, Relaxed);
     }
 
     fn entries(&self) -> impl Iterator<Item = (&AtomicU64, &Report)> {

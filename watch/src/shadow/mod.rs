@@ -365,6 +365,12 @@ impl Shadow {
     }
 }
 
+/// The aligned bytes around a load. Its own are too few to tell poison from a value that looks like it.
+pub fn around(load: &Bytes) -> Bytes {
+    const UNIT: usize = 16;
+    load.start / UNIT * UNIT..load.end.next_multiple_of(UNIT)
+}
+
 /// Whether an undefined `run` of a copy is likely the padding of a struct, whose story nobody will
 /// ask for.
 pub fn is_padding(run: &Bytes, copied: &Bytes) -> bool {
