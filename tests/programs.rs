@@ -1,5 +1,6 @@
 //! Builds each program in `tests/cases` and `tests/programs` with clang 19 and 22, and runs it
 //! on `sim:cuda` and `sim:hsa`. On the latter a correct one runs under late and random schedules.
+//! Those in `tests/checked` are built with `offsim cc` instead, and the other correct ones as well.
 //!
 //! Comments at the top of a program say what to do with it:
 //!
@@ -7,6 +8,7 @@
 //!   is a snapshot. Without it, the program must exit 0 with nothing reported.
 //! - `// flags: ...` go to the compiler.
 //! - `// not on hsa: WHY` is for what depends on the alignment.
+//! - `// not checked: WHY` is for a correct one that reads stale or fresh memory on purpose.
 //! - `// clang: 22` is for what clang 19 cannot build.
 
 mod support;
@@ -16,29 +18,52 @@ use std::path::{Path, PathBuf};
 use libtest_mimic::{Arguments, Trial};
 use support::{Clang, Scratch, line_of, root};
 
-const FOLDERS: [&str; 3] = ["tests/cases", "tests/programs/pass", "tests/programs/fail"];
+const CHECKED_ONLY: &str = "tests/checked";
+const FOLDERS: [&str; 4] =
+    ["tests/cases", "tests/programs/pass", "tests/programs/fail", CHECKED_ONLY];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Build {
+    Plain,
+    /// At this level of optimization.
+    Checked(usize),
+}
 
 fn main() {
     let mut trials = Vec::new();
     for folder in FOLDERS {
-        let mut names: Vec<_> = root()
-            .join(folder)
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().file_name())
-            .collect();
+        let entries = root().join(folder).read_dir().unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
         assert!(!names.is_empty(), "{folder} has no programs");
         names.sort();
         for source in names.into_iter().map(|name| Path::new(folder).join(name)) {
             let only = directive(&source, "clang");
-            for clang in [Clang::V22, Clang::V19] {
-                if only.as_ref().is_none_or(|only| *only == (clang as u32).to_string()) {
-                    trials.push(trial(source.clone(), clang));
-                }
-            }
+            let builds = builds(&source).into_iter().filter(|&(clang, _)| {
+                only.as_ref().is_none_or(|only| *only == (clang as u32).to_string())
+            });
+            trials.extend(builds.map(|(clang, build)| trial(source.clone(), clang, build)));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+/// All four levels for each would take too long, so the name chooses among them.
+fn builds(source: &Path) -> Vec<(Clang, Build)> {
+    let number: usize =
+        source.as_os_str().as_encoded_bytes().iter().map(|&byte| usize::from(byte)).sum();
+    let checked = |clang, shift| (clang, Build::Checked((number + shift) % 4));
+    match source.starts_with(CHECKED_ONLY) {
+        true => vec![checked(Clang::V22, 0), checked(Clang::V19, 2)],
+        false if directive(source, "expect").is_some() => {
+            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain)]
+        }
+        false if directive(source, "not checked").is_some() => {
+            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain)]
+        }
+        false => {
+            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain), checked(Clang::V22, 0)]
+        }
+    }
 }
 
 fn text_of(source: &Path) -> String {
@@ -51,19 +76,27 @@ fn directive(source: &Path, name: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(&format!("// {name}: "))?.to_owned()))
 }
 
-fn trial(source: PathBuf, clang: Clang) -> Trial {
-    Trial::test(format!("{} clang-{}", source.display(), clang as u32), move || {
-        check(&source, clang);
+fn trial(source: PathBuf, clang: Clang, build: Build) -> Trial {
+    let how = match build {
+        Build::Plain => String::new(),
+        Build::Checked(level) => format!(" checked -O{level}"),
+    };
+    Trial::test(format!("{} clang-{}{how}", source.display(), clang as u32), move || {
+        check(&source, clang, build);
         Ok(())
     })
 }
 
-fn check(source: &Path, clang: Clang) {
-    let scratch = Scratch::new();
-    let mut compiler = clang.command();
-    if source.extension().unwrap() == "cpp" {
-        compiler.arg("--driver-mode=g++");
-    }
+fn check(source: &Path, clang: Clang, build: Build) {
+    let (scratch, is_cxx) = (Scratch::new(), source.extension().unwrap() == "cpp");
+    let mut compiler = match build {
+        Build::Plain => clang.command(),
+        Build::Checked(_) => clang.checked(if is_cxx { "c++" } else { "cc" }),
+    };
+    match build {
+        Build::Plain => compiler.args(is_cxx.then_some("--driver-mode=g++")),
+        Build::Checked(level) => compiler.arg(format!("-O{level}")),
+    };
     compiler.arg(source).args(directive(source, "flags").unwrap_or_default().split_whitespace());
     let program = scratch.build(&mut compiler, "program");
     let run = scratch.run([&program]);

@@ -1,6 +1,6 @@
 //! Builds programs and runs them under the real command.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -22,8 +22,8 @@ pub enum Clang {
 }
 
 impl Clang {
-    /// The compiler with OpenMP on, and no offloading.
-    pub fn host_only(self) -> Command {
+    /// The compiler, and the flags that every test wants.
+    fn with_flags(self) -> (PathBuf, [OsString; 7]) {
         let prefix = match self {
             Self::V19 => root().join("target/clang-19/usr/lib/llvm-19"),
             Self::V22 => PathBuf::from("/usr/lib/llvm-22"),
@@ -34,11 +34,25 @@ impl Clang {
             "{} is missing: `./dev setup` installs clang 22 and unpacks clang 19",
             compiler.display()
         );
+        let libraries = prefix.join("lib");
+        let flags =
+            ["-fopenmp", "-O1", "-g", "-w", "-Itests/programs", "-L", libraries.to_str().unwrap()];
+        (compiler, flags.map(OsString::from))
+    }
+
+    /// The compiler with OpenMP on, and no offloading.
+    pub fn host_only(self) -> Command {
+        let (compiler, flags) = self.with_flags();
         let mut command = Command::new(compiler);
+        command.current_dir(root()).args(flags);
         command
-            .current_dir(root())
-            .args(["-fopenmp", "-O1", "-g", "-w", "-Itests/programs", "-L"])
-            .arg(prefix.join("lib"));
+    }
+
+    /// `offsim cc` or `offsim c++`.
+    pub fn checked(self, subcommand: &str) -> Command {
+        let (compiler, flags) = self.with_flags();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
+        command.current_dir(root()).env("OFFSIM_CLANG", compiler).arg(subcommand).args(flags);
         command
     }
 

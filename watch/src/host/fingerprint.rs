@@ -65,6 +65,10 @@ impl Fingerprint {
         fingerprint
     }
 
+    pub fn range(&self) -> Bytes {
+        self.range.clone()
+    }
+
     fn cell(&self, address: usize) -> &AtomicU64 {
         &self.lines[address / LINE - self.range.start / LINE]
     }

@@ -90,7 +90,10 @@ impl Watch {
         let mut twins: SmallVec<[Arc<Twin>; 8]> = named.cloned().collect();
         drop(entries);
         twins.extend(args.iter().filter_map(|&argument| self.twin_at(argument)));
-        twins.iter().for_each(|twin| self.order.sign(&twin.device_authors));
+        for twin in twins {
+            twin.is_used.set(true);
+            self.order.sign(&twin.device_authors);
+        }
         self.order.sign(&self.launchers[device.0 as usize]);
     }
 

@@ -191,9 +191,9 @@ impl Watch {
         writer: impl Fn(usize) -> Writer,
     ) {
         let Haunting { stale, fingerprint, authors, story } = haunting;
-        let (host, mut entries) = (stale.bounds(), self.table.write());
+        let (host, mut entries) = (fingerprint.range(), self.table.write());
         self.lay_ghosts(machine, &mut entries, &host);
-        if host.is_empty() || entries.ghosts.len() >= MOST_GHOSTS {
+        if entries.ghosts.len() >= MOST_GHOSTS {
             return;
         }
         for run in stale.runs() {

@@ -139,6 +139,7 @@ impl Watch {
             twin.dealings.lock().up.note(copy.site, source.clone());
             if source == twin.host {
                 twin.host_authors.clear();
+                twin.is_replica.set(false);
             }
             // SAFETY: the runtime has just read it.
             unsafe { twin.fingerprint.retake(&source) };
@@ -175,9 +176,9 @@ impl Watch {
         }
         // SAFETY: the runtime has just written it.
         unsafe {
-            if let Some(written) =
-                written.map(|it| copy.landed(&it)).filter(|it| self.is_shared(twin, it))
-            {
+            let written = written.map(|it| copy.landed(&it));
+            let is_shared = self.spare_replicas(machine, twin, &destination, written.as_ref());
+            if let Some(written) = written.filter(|_| is_shared) {
                 let author = Author::Download(twin.block.device, copy.site);
                 self.write(&mut Cache::default(), written, New::InPlace, author);
             }
@@ -191,11 +192,33 @@ impl Watch {
         self.land_flaws(machine, twin.block.device, copy);
     }
 
-    /// Whether anything but this mapping depends on these host bytes.
-    fn is_shared(&self, twin: &Twin, part: &Bytes) -> bool {
+    /// Devices that have worked on the same bytes each have a version of their own, such as a
+    /// partial sum, and the host has chosen this one's. Gives whether anything else has these bytes.
+    fn spare_replicas(
+        &self,
+        machine: &Machine,
+        twin: &Twin,
+        copied: &Bytes,
+        written: Option<&Bytes>,
+    ) -> bool {
         let entries = self.table.read();
-        entries.twins_of(part).any(|it| !std::ptr::eq(&**it, twin))
-            || entries.declared.overlapping(part).next().is_some()
+        let worked_on = written.or(twin.is_used.get().then_some(copied));
+        let mut is_shared = entries.declared.overlapping(copied).next().is_some();
+        for other in entries.twins_of(copied).filter(|it| !std::ptr::eq(&***it, twin)) {
+            let has_written = |part| {
+                machine
+                    .shadow
+                    .parts(other.on_device(&common(part, &other.host)), State::Newest)
+                    .next()
+                    .is_some()
+            };
+            if worked_on.is_some_and(has_written) {
+                other.is_replica.set(true);
+                machine.forgive_host(other, &common(copied, &other.host));
+            }
+            is_shared = true;
+        }
+        is_shared
     }
 
     fn overwrite_ghosts(&self, machine: &Machine, range: &Bytes) {

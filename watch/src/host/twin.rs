@@ -63,6 +63,10 @@ pub struct Twin {
     pub is_orphan: Flag,
     /// Both sides have written the same bytes, so a copy back may be meant to restore the device's.
     pub is_contested: Flag,
+    /// Its device keeps a version of its own, whatever the host fetches from others.
+    pub is_replica: Flag,
+    /// A kernel has been given it.
+    pub is_used: Flag,
     /// A kernel can reach it without naming it: it is global, or a pointer was attached to it.
     pub is_reachable: Flag,
     pub host_authors: Authors,
@@ -80,6 +84,8 @@ impl Twin {
             view: OnceLock::new(),
             is_orphan: Flag::default(),
             is_contested: Flag::default(),
+            is_replica: Flag::default(),
+            is_used: Flag::default(),
             is_reachable: Flag::default(),
             host_authors: Authors::default(),
             device_authors: Authors::default(),
@@ -104,8 +110,8 @@ impl Twin {
 
 /// Host data whose newer value is lost. Its bytes are `Stale` at their own addresses.
 pub struct Ghost {
+    /// That of the fingerprint, which has to see every write in it.
     pub host: Bytes,
-    /// Covers `host`.
     pub fingerprint: Arc<Fingerprint>,
     /// All from here on is forgiven.
     pub lent_from: AtomicUsize,

@@ -110,8 +110,13 @@ impl Watch {
     ) {
         for twin in coverage.twins() {
             match author {
-                Author::Download(device, _) if device == twin.block.device => {}
-                Author::Download(_, site) => self.change_by_peer(machine, twin, change, site),
+                Author::Download(device, _)
+                    if device == twin.block.device || twin.is_replica.get() => {}
+                Author::Download(_, site) => {
+                    twin.is_contested.set(true);
+                    twin.dealings.lock().from_peer = Some(site);
+                    self.outdate(machine, twin, change, Writer(0));
+                }
                 Author::Code(code) => self.outdate(machine, twin, change, Writer::at(code)),
                 Author::Routine => self.outdate(machine, twin, change, Writer(0)),
             }
@@ -160,22 +165,6 @@ impl Watch {
             self.has_flaws[twin.block.device.0 as usize].set(true);
             self.order.sign(&twin.host_authors);
         }
-    }
-
-    /// A device that has written the same range has a version of its own, such as a partial sum.
-    fn change_by_peer(
-        &'static self,
-        machine: &Machine,
-        twin: &Twin,
-        change: &Change<'_>,
-        site: &'static Site,
-    ) {
-        twin.is_contested.set(true);
-        if machine.shadow.parts(twin.on_device(&change.range), State::Newest).next().is_some() {
-            return machine.forgive_host(twin, &change.range);
-        }
-        twin.dealings.lock().from_peer = Some(site);
-        self.outdate(machine, twin, change, Writer(0));
     }
 
     /// Notes that the device's copy has been made from the host's bytes in `part`, or they from it.

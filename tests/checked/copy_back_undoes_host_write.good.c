@@ -1,0 +1,15 @@
+// The host sets a boundary value inside a data region that copies all back.
+enum { N = 40 };
+
+int main(void) {
+  int heat[N] = {0};
+#pragma omp target data map(tofrom: heat)
+  {
+#pragma omp target
+    for (int i = 1; i < N; i++)
+      heat[i] = i;
+    heat[0] = 100;
+#pragma omp target update to(heat[0:1])
+  }
+  return heat[0] != 100;
+}
