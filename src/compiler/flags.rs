@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use anstream::{AutoStream, ColorChoice};
 use offsim_check::session::OFFLOAD_FLAGS;
 
 /// Clang would combine these with our target, or refuse the two together.
@@ -44,6 +45,11 @@ impl Given {
         self.has("-v") || self.has("--verbose")
     }
 
+    /// Whether the driver itself writes an entry of a compilation database, unless given `-###`.
+    pub fn has_database(&self) -> bool {
+        self.0.iter().any(|word| word.starts_with(b"-MJ"))
+    }
+
     /// The lists of flags to try, best first. With `-fno-openmp`, say, clang refuses a target.
     pub fn additions(&self) -> Vec<Vec<&'static str>> {
         let has_targets = self
@@ -52,8 +58,13 @@ impl Given {
             .any(|word| OWN_TARGETS.iter().any(|own| word.starts_with(own.as_bytes())));
         let [openmp, _] = OFFLOAD_FLAGS;
         let choices: [&[_]; 3] = [&OFFLOAD_FLAGS, &[openmp], &[]];
+        // Clang would look at the file in which we collect its answer, and not at the terminal.
+        let color: &[_] = match AutoStream::choice(&std::io::stderr()) {
+            ColorChoice::Never => &[],
+            _ => &["-fcolor-diagnostics"],
+        };
         let quietly = |flags: &&[&'static str]| {
-            [&["--start-no-unused-arguments"], *flags, &["-g", "--end-no-unused-arguments"]]
+            [&["--start-no-unused-arguments", "-g"], *flags, color, &["--end-no-unused-arguments"]]
                 .concat()
         };
         choices[usize::from(has_targets)..].iter().map(quietly).collect()

@@ -21,6 +21,7 @@ const NOT_FOR_BACK_END: [&str; 4] = [
 ];
 /// Hooks stop the vectorizer, and the front end has complained of the options already.
 const QUIET_BACK_END: [&str; 2] = ["-Wno-pass-failed", "-Wno-unknown-warning-option"];
+const STDIN_BY_NAME: &str = "/dev/stdin";
 
 #[derive(Clone)]
 pub struct Job {
@@ -52,23 +53,73 @@ impl Job {
         }
     }
 
+    /// With its value, wherever it is.
+    fn remove(&mut self, flag: &str) {
+        while let Some(index) = self.value_index(flag) {
+            self.arguments.drain(index - 1..=index);
+        }
+    }
+
+    fn set_input(&mut self, input: impl Into<OsString>) {
+        self.arguments.pop();
+        self.arguments.push(input.into());
+    }
+
     pub fn is_clang(&self) -> bool {
         self.has("-cc1") || self.has("-cc1as")
     }
 
+    fn has_x86_64(&self, flag: &str) -> bool {
+        let triple = self.value(flag).and_then(OsStr::to_str).unwrap_or_default();
+        triple.starts_with("x86_64-") && triple.contains("linux") && !triple.ends_with("x32")
+    }
+
     fn generates_x86_64(&self) -> bool {
-        let triple = self.value("-triple").and_then(OsStr::to_str).unwrap_or_default();
         self.has("-cc1")
             && GENERATING.iter().any(|action| self.has(action))
-            && triple.starts_with("x86_64-")
-            && triple.contains("linux")
-            && !triple.ends_with("x32")
+            && self.has_x86_64("-triple")
+    }
+
+    /// Whether it works on the simulated device's code.
+    pub fn is_for_device(&self) -> bool {
+        self.has("-fopenmp-is-target-device") && self.has_x86_64("-triple")
+    }
+
+    /// Whether it is for the simulated device, but the host is another kind of machine.
+    pub fn is_mismatched(&self) -> bool {
+        self.is_for_device() && !self.has_x86_64("-aux-triple")
     }
 
     /// Where the code runs, if this job compiles source that gets hooks.
     pub fn side(&self) -> Option<Side> {
-        let side = if self.has("-fopenmp-is-target-device") { Side::Device } else { Side::Host };
+        let side = if self.is_for_device() { Side::Device } else { Side::Host };
         (self.generates_x86_64() && self.value("-x")? != "ir").then_some(side)
+    }
+
+    /// The device's split debug information would go to the same file as the host's.
+    pub fn keep_debug_information(&mut self) {
+        self.remove("-split-dwarf-file");
+        self.remove("-split-dwarf-output");
+    }
+
+    /// A command that describes its precompiled header, if it has one.
+    pub fn describe_precompiled_header(&self) -> Option<Command> {
+        let mut command = Command::new(&self.program);
+        command.args(["-cc1", "-module-file-info", "-x", "precompiled-header"]);
+        command.arg(self.value("-include-pch")?);
+        Some(command)
+    }
+
+    pub fn replace_precompiled_header(&mut self, source: &OsStr) {
+        if let Some(index) = self.value_index("-include-pch") {
+            self.arguments.splice(index - 1..=index, ["-include".into(), source.into()]);
+        }
+    }
+
+    /// Reads the standard input by a name, but still finds headers in the current folder.
+    pub fn name_stdin(&mut self) {
+        self.arguments.splice(1..1, ["-iquote", "."].map(OsString::from));
+        self.set_input(STDIN_BY_NAME);
     }
 
     /// Of a job of clang's own.
@@ -77,7 +128,7 @@ impl Job {
     }
 
     pub fn reads_stdin(&self) -> bool {
-        self.is_clang() && self.input() == "-"
+        self.is_clang() && (self.input() == "-" || self.input() == STDIN_BY_NAME)
     }
 
     pub fn output(&self) -> Option<&Path> {
@@ -108,15 +159,10 @@ impl Job {
     /// The half that does the rest, starting from `ir`.
     pub fn back_end(&self, ir: &Path) -> Self {
         let mut job = self.clone();
-        for flag in NOT_FOR_BACK_END {
-            while let Some(index) = job.value_index(flag) {
-                job.arguments.drain(index - 1..=index);
-            }
-        }
+        NOT_FOR_BACK_END.iter().for_each(|flag| job.remove(flag));
         job.arguments.retain(|argument| argument != "-v" && argument != "-discard-value-names");
         job.set("-x", "ir");
-        job.arguments.pop();
-        job.arguments.push(ir.into());
+        job.set_input(ir);
         job
     }
 

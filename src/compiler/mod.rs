@@ -12,9 +12,12 @@ mod source;
 mod workshop;
 
 use std::ffi::OsString;
+use std::process::Command;
 
 use anyhow::Result;
 use clang::Clang;
+use flags::Given;
+use pipeline::Pipeline;
 use plan::Plan;
 pub use source::{Language, build};
 use workshop::Workshop;
@@ -30,28 +33,35 @@ pub struct Options {
 /// Gives clang's exit status.
 pub fn compile(language: Language, options: &Options) -> Result<u8> {
     let clang = Clang::find()?;
-    let mut workshop = Workshop::new()?;
-    let given = flags::Given::read(&options.arguments);
-    let choices = given.additions();
     let command = |added: &[&str]| {
         let mut command = clang.command(language);
         command.args(added).args(&options.arguments);
         command
     };
-    let mut accepted = None;
-    if !given.is_dry_run() {
-        for added in &choices {
-            let listing = command(&[&["-###"], &added[..]].concat());
-            if let Some(plan) = Plan::ask(listing, &mut workshop)? {
-                accepted = Some((added, plan));
-                break;
+    let (given, mut workshop) = (Given::read(&options.arguments), Workshop::new()?);
+    let status = match choose(&given, command, &mut workshop)? {
+        (added, Some(plan)) if plan.needs_hooks() => {
+            if given.has_database() {
+                workshop.run(command(&[&["-fdriver-only", "-w"], &added[..]].concat()))?;
             }
+            Pipeline::new(&given, &mut workshop).run(plan)?
         }
-    }
-    let status = match accepted {
-        Some((_, plan)) if plan.needs_hooks() => pipeline::run(&plan, &given, &mut workshop)?,
-        Some((added, _)) => workshop::code(workshop.run(command(added))?),
-        None => workshop::code(workshop.run(command(&choices[0]))?),
+        (added, _) => workshop::code(workshop.run(command(&added))?),
     };
     Ok(workshop.interruption().unwrap_or(status))
+}
+
+/// The best flags to add, with the jobs that they lead to. If clang takes none, it will say why.
+fn choose(
+    given: &Given,
+    command: impl Fn(&[&str]) -> Command,
+    workshop: &mut Workshop,
+) -> Result<(Vec<&'static str>, Option<Plan>)> {
+    let mut choices = given.additions();
+    for added in choices.iter().filter(|_| !given.is_dry_run()) {
+        if let Some(plan) = Plan::ask(command(&[&["-###"], &added[..]].concat()), workshop)? {
+            return Ok((added.clone(), Some(plan)));
+        }
+    }
+    Ok((choices.remove(0), None))
 }

@@ -1,11 +1,13 @@
 //! Runs the driver's jobs as it would, but with hooks.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::flags::Given;
 use super::job::Job;
@@ -14,65 +16,129 @@ use super::workshop::{self, Workshop};
 
 const STDIN: &str = "stdin";
 
-/// Gives the first failure's status. Jobs that do not depend on a failed one still run.
-pub fn run(plan: &Plan, given: &Given, workshop: &mut Workshop) -> Result<u8> {
-    let mut stderr = std::io::stderr();
-    for message in &plan.messages {
-        if given.is_verbose() || !plan::is_banner(message) {
-            stderr.write_all(message)?;
+pub struct Pipeline<'a> {
+    given: &'a Given,
+    workshop: &'a mut Workshop,
+    /// What the last front end for the host printed. The device's usually has the same to say.
+    host_diagnostics: Vec<u8>,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(given: &'a Given, workshop: &'a mut Workshop) -> Self {
+        Self { given, workshop, host_diagnostics: Vec::new() }
+    }
+
+    /// Gives the first failure's status. Jobs that do not depend on a failed one still run.
+    pub fn run(mut self, mut plan: Plan) -> Result<u8> {
+        for message in &plan.messages {
+            if self.given.is_verbose() || !plan::is_banner(message) {
+                std::io::stderr().write_all(message)?;
+            }
+        }
+        self.share_stdin(&mut plan.jobs)?;
+        let (mut missing, mut first_failure) = (Vec::<PathBuf>::new(), None);
+        for job in &mut plan.jobs {
+            if !missing.iter().any(|file| job.uses(file)) {
+                let status = self.perform(job)?;
+                if status.success() {
+                    continue;
+                }
+                self.clear_up(job, status);
+                first_failure.get_or_insert(workshop::code(status));
+            }
+            missing.extend(job.output().map(Path::to_owned));
+        }
+        Ok(first_failure.unwrap_or(0))
+    }
+
+    /// Saves it, since the host's job and the device's both read it.
+    fn share_stdin(&mut self, jobs: &mut [Job]) -> Result<()> {
+        if !jobs.iter().any(Job::reads_stdin) {
+            return Ok(());
+        }
+        // Signals reach only what the workshop runs, so a read here could not be interrupted.
+        let (mut copy, path) = (Command::new("cat"), self.workshop.path(STDIN));
+        copy.stdout(File::create(&path)?);
+        let copied = self.workshop.run(copy)?.success();
+        ensure!(copied || self.workshop.interruption().is_some(), "cannot read the standard input");
+        // Clang 19 names a kernel after its file, and crashes if there is none.
+        if read_lossy(&path)?.contains("omp target") {
+            jobs.iter_mut().filter(|job| job.reads_stdin()).for_each(Job::name_stdin);
+        }
+        Ok(())
+    }
+
+    fn clear_up(&self, failed: &Job, status: ExitStatus) {
+        // Clang's own jobs have said what is wrong, unless they crashed.
+        if (!failed.is_clang() || status.code().is_none()) && self.workshop.interruption().is_none()
+        {
+            eprintln!("offsim: error: {} failed with {status}", failed.name().display());
+        }
+        // An earlier build's output would look up to date. But it can be /dev/null.
+        if let Some(stale) = failed.output().filter(|output| output.is_file()) {
+            std::fs::remove_file(stale).ok();
         }
     }
-    // The host's job and the device's both read it. `cat` can be interrupted, unlike a read here.
-    if plan.jobs.iter().any(Job::reads_stdin) {
-        let mut copy = Command::new("cat");
-        copy.stdout(File::create(workshop.path(STDIN))?);
-        anyhow::ensure!(workshop.run(copy)?.success(), "cannot read the standard input");
-    }
-    let (mut missing, mut first_failure) = (Vec::<&Path>::new(), None);
-    for job in &plan.jobs {
-        if missing.iter().any(|file| job.uses(file)) {
-            missing.extend(job.output());
-            continue;
+
+    fn perform(&mut self, job: &mut Job) -> Result<ExitStatus> {
+        if job.is_for_device() {
+            job.keep_debug_information();
+            self.use_source_of_header(job)?;
         }
-        if given.is_verbose() {
-            stderr.write_all(&job.line())?;
+        if self.given.is_verbose() {
+            std::io::stderr().write_all(&job.line())?;
         }
-        let status = perform(job, workshop)?;
+        let Some(side) = job.side() else { return self.workshop.run(self.command(job)?) };
+        let path = self.workshop.path("module.ll");
+        let status = self.run_front_end(&job.front_end(&path))?;
         if !status.success() {
-            // Clang's own jobs have said what is wrong, unless they crashed.
-            if (!job.is_clang() || status.code().is_none()) && workshop.interruption().is_none() {
-                eprintln!("offsim: error: {} failed with {status}", job.name().display());
-            }
-            // An earlier build's output would look up to date. But it can be /dev/null.
-            if let Some(stale) = job.output().filter(|output| output.is_file()) {
-                std::fs::remove_file(stale).ok();
-            }
-            missing.extend(job.output());
-            first_failure.get_or_insert(workshop::code(status));
+            return Ok(status);
         }
-    }
-    Ok(first_failure.unwrap_or(0))
-}
-
-fn perform(job: &Job, workshop: &mut Workshop) -> Result<ExitStatus> {
-    let Some(side) = job.side() else { return start(job, workshop) };
-    let path = workshop.path("module.ll");
-    let status = start(&job.front_end(&path), workshop)?;
-    if !status.success() {
-        return Ok(status);
-    }
-    // All but the file name in the first comment is ASCII.
-    let checked =
-        offsim_instrument::instrument(&String::from_utf8_lossy(&std::fs::read(&path)?), side)
+        // All but the file name in the first comment is ASCII.
+        let checked = offsim_instrument::instrument(&read_lossy(&path)?, side)
             .with_context(|| format!("cannot add hooks to {}", job.input().display()))?;
-    std::fs::write(&path, checked).context("cannot write a temporary file")?;
-    start(&job.back_end(&path), workshop)
+        std::fs::write(&path, checked).context("cannot write a temporary file")?;
+        self.workshop.run(job.back_end(&path).command())
+    }
+
+    /// A precompiled header is made for the host, and the device's job would refuse it.
+    fn use_source_of_header(&mut self, job: &mut Job) -> Result<()> {
+        let Some(mut describe) = job.describe_precompiled_header() else { return Ok(()) };
+        let path = self.workshop.path("header");
+        describe.stdout(File::create(&path)?).stderr(Stdio::null());
+        self.workshop.run(describe)?;
+        let description = std::fs::read(path)?;
+        let mut lines = description.split(|&byte| byte == b'\n');
+        if let Some(source) = lines.find_map(|line| line.strip_prefix(b"  Input file: ")) {
+            job.replace_precompiled_header(OsStr::from_bytes(source));
+        }
+        Ok(())
+    }
+
+    fn run_front_end(&mut self, job: &Job) -> Result<ExitStatus> {
+        let (mut command, path) = (self.command(job)?, self.workshop.path("diagnostics"));
+        command.stderr(File::create(&path)?);
+        let status = self.workshop.run(command)?;
+        let diagnostics = std::fs::read(path)?;
+        if !job.is_for_device() || diagnostics != self.host_diagnostics {
+            std::io::stderr().write_all(&diagnostics)?;
+        }
+        if !job.is_for_device() {
+            self.host_diagnostics = diagnostics;
+        }
+        Ok(status)
+    }
+
+    fn command(&self, job: &Job) -> Result<Command> {
+        let mut command = job.command();
+        if job.reads_stdin() {
+            command.stdin(File::open(self.workshop.path(STDIN))?);
+        }
+        Ok(command)
+    }
 }
 
-fn start(job: &Job, workshop: &mut Workshop) -> Result<ExitStatus> {
-    let mut command = job.command();
-    if job.reads_stdin() {
-        command.stdin(File::open(workshop.path(STDIN))?);
-    }
-    workshop.run(command)
+fn read_lossy(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).context("cannot read a temporary file")?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -29,9 +29,7 @@ pub struct Plan {
 
 pub fn is_banner(message: &[u8]) -> bool {
     let message = String::from_utf8_lossy(message);
-    BANNER.iter().any(|start| message.starts_with(start))
-        || (message.contains(" version ") && !message.contains(": "))
-        || message.contains("clang version ")
+    BANNER.iter().any(|start| message.starts_with(start)) || message.contains("clang version ")
 }
 
 /// Reads ` "word"`, in which a backslash protects the next byte.
@@ -47,13 +45,14 @@ fn quoted(text: &[u8]) -> Option<(OsString, &[u8])> {
 }
 
 impl Plan {
-    /// Gives nothing if the driver refuses the arguments.
+    /// Gives nothing if the driver refuses the arguments, or its jobs would.
     pub fn ask(mut listing: Command, workshop: &mut Workshop) -> Result<Option<Self>> {
         let answer = workshop.path("jobs");
         let file = std::fs::File::create(&answer).context("cannot write a temporary file")?;
         listing.stdin(Stdio::null()).stdout(Stdio::null()).stderr(file);
         let status = workshop.run(listing)?;
-        Ok(status.success().then_some(Self::parse(&std::fs::read(answer)?)))
+        let plan = Self::parse(&std::fs::read(answer)?);
+        Ok((status.success() && !plan.jobs.iter().any(Job::is_mismatched)).then_some(plan))
     }
 
     fn parse(mut text: &[u8]) -> Self {

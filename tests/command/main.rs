@@ -1,5 +1,6 @@
 //! `offsim` from the outside: its options, its processes, and the programs that it refuses.
 
+mod compiler;
 mod device_process;
 mod environment;
 mod libraries;
