@@ -1,6 +1,7 @@
 //! `offsim` from the outside: its options, its processes, and the programs that it refuses.
 
 mod accesses;
+mod compiler;
 mod device_process;
 mod environment;
 mod libraries;
