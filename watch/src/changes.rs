@@ -30,7 +30,7 @@ pub fn is_pointer(value: &[u8]) -> bool {
 /// Whether a scalar's two versions differ.
 #[inline]
 pub fn is_change(old: &[u8], new: &[u8]) -> bool {
-    !old.iter().eq(new) && !is_pointer(old) && !is_pointer(new)
+    old != new && !is_pointer(old) && !is_pointer(new)
 }
 
 /// Visits the runs of changes in the bytes from `start` on.

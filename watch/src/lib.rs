@@ -13,6 +13,20 @@ mod laws;
 pub mod race;
 mod shadow;
 
+/// How far below the stack pointer the frames that were left without a return are taken to reach.
+const LEFT_FRAMES: usize = 64 << 10;
+
+/// Hooks run between a call of the C library and the program's look at its error.
+fn keeping_errno<T>(body: impl FnOnce() -> T) -> T {
+    // SAFETY: it is this thread's own.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: likewise.
+    let (before, result) = (unsafe { errno.read() }, body());
+    // SAFETY: likewise.
+    unsafe { errno.write(before) };
+    result
+}
+
 /// Defines `$name` as a [`Hook`](offsim_instrument::hooks::Hook) that calls `$body` with its own
 /// arguments and then an address inside the program's call.
 macro_rules! hook {

@@ -1,4 +1,5 @@
 // Associated memory is the device copy whatever the counts, until it is disassociated.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 int main(void) {

@@ -1,5 +1,6 @@
 // Each device has its own globals. `link` data comes by mapping, and `indirect` functions are
 // the device's however their address arrives.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 #pragma omp begin declare target

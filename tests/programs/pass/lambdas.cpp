@@ -1,4 +1,5 @@
 // A lambda's captures lead to the device's data, whether the lambda is private or mapped.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 #include <vector>
 

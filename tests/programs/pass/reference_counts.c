@@ -1,5 +1,6 @@
 // flags: -fopenmp-extensions
 // Data moves when a count leaves or reaches zero, or with `always`.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 static int on_device(int *x) {

@@ -1,4 +1,5 @@
 // A strided update moves exactly the elements that it names, in both directions.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 static int grid[6][7], cube[4][5][6];

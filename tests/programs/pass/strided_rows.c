@@ -1,5 +1,6 @@
 // clang: 22
 // One strided dimension, which only clang 22 passes on: of an array, a pointer and a member.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 int main(int count, char **arguments) {

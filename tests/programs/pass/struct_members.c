@@ -1,4 +1,5 @@
 // Members and sections keep their offsets and their alignment, and nothing else moves.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 
 struct mixed {

@@ -1,4 +1,5 @@
 // Under unified shared memory kernels use host data in place, unless it is mapped with `close`.
+// not checked: it reads a stale copy, to see that nothing was copied
 #include "check.h"
 #pragma omp requires unified_shared_memory
 

@@ -69,6 +69,12 @@ impl Filter {
         force.store(wanted.into(), Relaxed);
     }
 
+    /// The bits of the reasons that a line has.
+    #[inline]
+    pub fn reasons(&self, address: usize) -> u8 {
+        self.lines()[address / LINE % LINES].load(Relaxed)
+    }
+
     #[inline]
     pub fn has(&self, range: &Bytes, reason: Reason) -> bool {
         self.parts(range, reason).next().is_some()

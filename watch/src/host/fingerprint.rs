@@ -1,7 +1,7 @@
 //! Notices that code without hooks has written host data.
 //!
-//! Each line has a hash that is linear in its bytes, so a store with a hook adds its difference, from
-//! any thread, and the hash goes on matching. Any other write spoils it.
+//! Each line has a hash that is linear in its bytes, so a store with a hook adds its difference, and
+//! the hash goes on matching. Any other write spoils it.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -69,6 +69,7 @@ impl Fingerprint {
         self.range.clone()
     }
 
+    #[inline]
     fn cell(&self, address: usize) -> &AtomicU64 {
         &self.lines[address / LINE - self.range.start / LINE]
     }
@@ -103,11 +104,29 @@ impl Fingerprint {
     pub fn replace(&self, part: &Bytes, old: &[u8], new: &[u8]) {
         for piece in pieces(part.clone(), LINE) {
             let weight = |data: &[u8]| weigh(piece.start, &data[moved(&piece, part.start, 0)]);
-            let difference = weight(new).wrapping_sub(weight(old));
-            if difference != 0 {
-                self.cell(piece.start).fetch_add(difference, Relaxed);
-            }
+            self.add(piece.start, weight(new).wrapping_sub(weight(old)));
         }
+    }
+
+    /// The same for an aligned scalar.
+    #[inline(always)]
+    pub fn replace_scalar<const LEN: usize>(&self, address: usize, old: [u8; LEN], new: [u8; LEN]) {
+        let weights = [address, address + WORD].map(|at| WEIGHTS[at % LINE / WORD]);
+        let weight = |scalar: [u8; LEN]| {
+            let mut padded = [0; size_of::<u64>()];
+            padded[..LEN].copy_from_slice(&scalar);
+            let value = u64::from_le_bytes(padded) << (address % WORD * 8);
+            let [low, high] = [value & u64::from(u32::MAX), value >> u32::BITS];
+            weights[0].wrapping_mul(low).wrapping_add(weights[1].wrapping_mul(high))
+        };
+        self.add(address, weight(new).wrapping_sub(weight(old)));
+    }
+
+    /// Two threads that meet in one line may spoil it, which costs less than a locked addition.
+    #[inline(always)]
+    fn add(&self, address: usize, difference: u64) {
+        let cell = self.cell(address);
+        cell.store(cell.load(Relaxed).wrapping_add(difference), Relaxed);
     }
 
     /// Visits the lines of `part` that were written unseen, and takes them anew.
@@ -140,7 +159,16 @@ mod tests {
             let fingerprint = Fingerprint::of(range.clone(), data);
             for (offset, new) in seen {
                 let part = bytes(usize::from(offset) % (data.len() - new.len()), new.len());
-                fingerprint.replace(&moved(&part, 0, range.start), &data[part.clone()], &new);
+                let (at, old) = (moved(&part, 0, range.start), &data[part.clone()]);
+                let is_aligned = at.start.is_multiple_of(new.len().max(1));
+                match (old, &new[..]) {
+                    (&[a], &[b]) => fingerprint.replace_scalar(at.start, [a], [b]),
+                    _ if new.len() == 8 && is_aligned => {
+                        let [old, new] = [old, &new].map(|it| <[u8; 8]>::try_from(it).unwrap());
+                        fingerprint.replace_scalar(at.start, old, new);
+                    }
+                    _ => fingerprint.replace(&at, old, &new),
+                }
                 data[part].copy_from_slice(&new);
             }
             let unseen = unseen.map(|offset| usize::from(offset) % data.len());

@@ -13,9 +13,7 @@ use super::writes::{Author, New};
 use super::{Watch, existing};
 use crate::bytes::{Bytes, as_filled, bytes, is_checked_function};
 use crate::race::{Mode, Toucher, stack_at};
-
-/// How far below the stack pointer the frames that were left are taken to reach.
-const LEFT_FRAMES: usize = 64 << 10;
+use crate::{LEFT_FRAMES, keeping_errno};
 
 #[derive(Default)]
 struct Thread {
@@ -38,12 +36,12 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
     // It does nothing in a signal handler that has interrupted it, or while the thread ends.
     let _ = THREAD.try_with(|thread| {
         let Ok(mut thread) = thread.try_borrow_mut() else { return };
-        // SAFETY: the program is about to do what `op` says, and `errno` is this thread's.
+        let range = bytes(address, len);
+        // SAFETY: the program is about to do what `op` says.
         unsafe {
-            let errno = libc::__errno_location();
-            let before = *errno;
-            watch.perform(&mut thread, op, bytes(address, len), value, code);
-            *errno = before;
+            if !watch.try_scalar(&mut thread.cache, op, &range, value, code) {
+                keeping_errno(|| watch.perform(&mut thread, op, range, value, code));
+            }
         }
     });
 }
@@ -54,10 +52,41 @@ impl Thread {
     }
 }
 
+/// Its `unsafe` methods require that the program is about to do what `op` says, so that a fault on
+/// its bytes is the program's own.
 impl Watch {
-    /// # Safety
-    /// The program is about to do what `op` says, so that a fault on its bytes is the program's own.
-    #[inline]
+    #[inline(always)]
+    unsafe fn try_scalar(
+        &'static self,
+        cache: &mut Cache,
+        op: Op,
+        range: &Bytes,
+        value: usize,
+        code: usize,
+    ) -> bool {
+        let mode = match op {
+            Op::Load => Mode::Read,
+            Op::Store => Mode::Write,
+            _ => return false,
+        };
+        if self.recording().is_some_and(|order| !order.try_access(code, mode, range)) {
+            return false;
+        }
+        let at = range.start;
+        // SAFETY: as the type requires.
+        unsafe {
+            match (op, range.len()) {
+                (Op::Load, len @ ..=8) => self.try_load(cache, at, len),
+                (Op::Store, 8) => self.try_store(cache, at, value.to_ne_bytes(), code),
+                (Op::Store, 4) => self.try_store(cache, at, (value as u32).to_ne_bytes(), code),
+                (Op::Store, 2) => self.try_store(cache, at, (value as u16).to_ne_bytes(), code),
+                (Op::Store, 1) => self.try_store(cache, at, [value as u8], code),
+                _ => false,
+            }
+        }
+    }
+
+    #[inline(never)]
     unsafe fn perform(
         &'static self,
         thread: &mut Thread,

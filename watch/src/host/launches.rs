@@ -1,7 +1,6 @@
 //! Gives each kernel a mailbox, and makes findings of what it leaves there.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use offsim_check::{Finding, Kind, Role, Trace};
 use offsim_instrument::hooks::GLOBAL_PADDING;
@@ -55,7 +54,7 @@ impl Watch {
         region: &Region,
         args: &[usize],
     ) -> Option<Tag> {
-        let number = self.launches.fetch_add(1, Relaxed) as usize + 1;
+        let number = machine.shadow.count_launch() as usize;
         self.sign_launch(device, region, args);
         if !self.checked_kernels.read().contains(&region.kernel) {
             self.forgive_device(machine, device);
@@ -138,7 +137,7 @@ impl Watch {
         site: &'static Site,
     ) {
         tag_next_launch(None);
-        self.launches.fetch_add(1, Relaxed);
+        machine.shadow.count_launch();
         let mailbox = machine.shadow.mailbox(tag.get());
         if let Some(order) = self.recording() {
             for Touched { frames, mode, bytes } in footprint::decode(mailbox.footprint()) {

@@ -15,6 +15,7 @@ mod race_story;
 mod ranges;
 mod reads;
 mod reports;
+mod scalars;
 mod staleness;
 mod stories;
 mod table;
@@ -23,7 +24,6 @@ mod twin;
 mod writes;
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use offsim_check::Finding;
@@ -71,7 +71,6 @@ pub struct Watch {
     reports: Reports,
     checked_kernels: RwLock<FxHashSet<HostAddr>>,
     mailboxes: Mutex<Mailboxes>,
-    launches: AtomicU64,
     /// Whether a device may have got undefined or stale bytes since its last kernel without hooks.
     has_flaws: [Flag; Platform::MAX_DEVICES],
     /// Who has launched kernels on each device.
@@ -119,7 +118,6 @@ pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
         reports: Reports::new(sink),
         checked_kernels: RwLock::default(),
         mailboxes: Mutex::default(),
-        launches: AtomicU64::new(0),
         has_flaws: Default::default(),
         launchers: Default::default(),
         undefined: Mutex::default(),

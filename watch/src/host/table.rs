@@ -12,7 +12,7 @@ use super::twin::{Declared, Ghost, Twin};
 use crate::bytes::Bytes;
 
 /// How many ranges a thread remembers.
-const CACHED: usize = 8;
+const CACHED: usize = 16;
 
 #[derive(Default)]
 pub struct Entries {
@@ -34,6 +34,7 @@ pub struct Coverage {
 
 impl Coverage {
     /// Those whose host object is still there.
+    #[inline]
     pub fn twins(&self) -> impl Iterator<Item = &Twin> {
         self.twins.iter().map(Arc::as_ref).filter(|twin| !twin.is_orphan.get())
     }
@@ -98,7 +99,7 @@ pub struct Table {
 #[derive(Default)]
 pub struct Cache {
     version: u64,
-    recent: SmallVec<[Coverage; CACHED]>,
+    recent: Vec<Coverage>,
     misses: usize,
 }
 
@@ -133,15 +134,22 @@ impl Table {
         }
     }
 
-    #[inline]
-    fn coverage_at<'a>(&self, cache: &'a mut Cache, address: usize) -> &'a Coverage {
+    #[inline(always)]
+    pub fn coverage_at<'a>(&self, cache: &'a mut Cache, address: usize) -> &'a Coverage {
         let version = self.version.load(Ordering::Acquire);
+        let known = cache.recent.iter().position(|it| it.range.contains(&address));
+        let index = known
+            .filter(|_| cache.version == version)
+            .unwrap_or_else(|| self.fetch(cache, address, version));
+        &cache.recent[index]
+    }
+
+    #[cold]
+    fn fetch(&self, cache: &mut Cache, address: usize, version: u64) -> usize {
         if std::mem::replace(&mut cache.version, version) != version {
             cache.recent.clear();
         }
-        let known = cache.recent.iter().position(|it| it.range.contains(&address));
-        let index = known.unwrap_or_else(|| cache.add(self.read().coverage_at(address)));
-        &cache.recent[index]
+        crate::keeping_errno(|| cache.add(self.read().coverage_at(address)))
     }
 }
 

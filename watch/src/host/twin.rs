@@ -19,11 +19,13 @@ use crate::shadow::plane::{Plane, runs};
 pub struct Flag(AtomicBool);
 
 impl Flag {
+    #[inline]
     pub fn get(&self) -> bool {
         self.0.load(Relaxed)
     }
 
     /// Leaves the cache line shared if nothing changes.
+    #[inline]
     pub fn set(&self, value: bool) {
         if self.get() != value {
             self.0.store(value, Relaxed);
@@ -93,6 +95,7 @@ impl Twin {
         })
     }
 
+    #[inline]
     pub fn on_device(&self, part: &Bytes) -> Bytes {
         moved(part, self.host.start, self.block.span.start().0)
     }
@@ -102,6 +105,7 @@ impl Twin {
     }
 
     /// The device's version of some of the host's bytes.
+    #[inline]
     pub fn device_content(&self, part: &Bytes) -> Option<&[u8]> {
         // SAFETY: a view stays readable, and `part` lies in the mapping.
         self.view.get().map(|&view| unsafe { content(&moved(part, self.host.start, view)) })

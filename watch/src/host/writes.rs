@@ -162,9 +162,14 @@ impl Watch {
             });
         }
         if is_outdated {
-            self.has_flaws[twin.block.device.0 as usize].set(true);
-            self.order.sign(&twin.host_authors);
+            self.note_outdated(twin);
         }
+    }
+
+    #[inline]
+    pub(super) fn note_outdated(&'static self, twin: &Twin) {
+        self.has_flaws[twin.block.device.0 as usize].set(true);
+        self.order.sign(&twin.host_authors);
     }
 
     /// Notes that the device's copy has been made from the host's bytes in `part`, or they from it.
@@ -192,8 +197,7 @@ impl Watch {
         }
         self.table.for_each_part(cache, bytes(address, 1), |_, coverage| {
             for twin in coverage.twins() {
-                let (launches, lent) =
-                    (self.launches.load(Relaxed), &mut twin.dealings.lock().lent);
+                let (launches, lent) = (machine.shadow.launches(), &mut twin.dealings.lock().lent);
                 let end = lent
                     .filter(|&(_, as_of)| as_of == launches)
                     .map_or(twin.host.end, |(from, _)| from);

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::collections::hash_map::Entry;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use offsim_instrument::hooks::Op;
@@ -39,30 +40,44 @@ unsafe impl Sync for SharedLog {}
 
 static LOGS: Mutex<Vec<(Tag, Arc<SharedLog>)>> = Mutex::new(Vec::new());
 
+/// A thread's kernel, and its log if the host wants one.
+#[derive(Clone, Copy)]
+struct Current {
+    /// As of so many launches.
+    launches: u64,
+    tag: Option<Tag>,
+    log: Option<NonNull<Log>>,
+}
+
 thread_local! {
-    /// No tag is used twice, so the log lives whenever this is the current one.
-    static CURRENT: Cell<Option<(Tag, *mut Log)>> = const { Cell::new(None) };
+    static CURRENT: Cell<Current> = const { Cell::new(Current { launches: 0, tag: None, log: None }) };
 }
 
 #[cold]
-fn begin(tag: Tag) -> *mut Log {
-    let log = Log { own: vec![bounds_of_this_thread()], ..Log::default() };
-    let log = Arc::new(SharedLog(UnsafeCell::new(log)));
-    let address = log.0.get();
-    LOGS.lock().push((tag, log));
-    CURRENT.set(Some((tag, address)));
-    address
+fn catch_up(shadow: &Shadow, launches: u64) -> Option<NonNull<Log>> {
+    let begin = |tag| {
+        let log = Log { own: vec![bounds_of_this_thread()], ..Log::default() };
+        let log = Arc::new(SharedLog(UnsafeCell::new(log)));
+        let address = NonNull::new(log.0.get());
+        LOGS.lock().push((tag, log));
+        address
+    };
+    let (before, tag) = (CURRENT.get(), kernel_tag());
+    // No tag is used twice, so a log lives for as long as its tag is the current one.
+    let log = match tag.filter(|tag| shadow.mailbox(tag.get()).wants_footprint()) {
+        Some(_) if tag == before.tag => before.log,
+        wanted => crate::keeping_errno(|| wanted.and_then(begin)),
+    };
+    CURRENT.set(Current { launches, tag, log });
+    log
 }
 
+#[inline(always)]
 pub fn note(shadow: &Shadow, op: Op, range: &Bytes, value: usize, code: usize) {
-    let Some(tag) = kernel_tag() else { return };
-    let log = match CURRENT.get() {
-        Some((current, log)) if current == tag => log,
-        _ if shadow.mailbox(tag.get()).wants_footprint() => begin(tag),
-        _ => return,
-    };
-    // SAFETY: it is this thread's, and its kernel is running.
-    let log = unsafe { &mut *log };
+    let (launches, current) = (shadow.launches(), CURRENT.get());
+    let log = if current.launches == launches { current.log } else { catch_up(shadow, launches) };
+    // SAFETY: it is this thread's, and `deliver` changes the count before it takes a log.
+    let Some(log) = log.map(|mut log| unsafe { log.as_mut() }) else { return };
     let [at_address, at_value] = super::modes(op);
     at_value.inspect(|&mode| log.add(code, mode, bytes(value, range.len())));
     at_address.inspect(|&mode| log.add(code, mode, range.clone()));
@@ -72,11 +87,15 @@ pub fn note(shadow: &Shadow, op: Op, range: &Bytes, value: usize, code: usize) {
 }
 
 impl Log {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, code: usize, mode: Mode, range: Bytes) {
-        if self.own[0].contains(&range.start) || self.runs.extend(code, mode, &range) {
-            return;
+        if !self.runs.extend(code, mode, &range) && !self.own[0].contains(&range.start) {
+            self.start_run(code, mode, range);
         }
+    }
+
+    #[inline(never)]
+    fn start_run(&mut self, code: usize, mode: Mode, range: Bytes) {
         let site =
             self.runs.site(code, mode).unwrap_or_else(|| match self.indices.entry((code, mode)) {
                 Entry::Occupied(known) => *known.get(),
@@ -97,10 +116,13 @@ impl Log {
 
 /// Ends a kernel.
 pub fn deliver(tag: Tag) {
-    let Some(mailbox) = shadow::existing().map(|shadow| shadow.mailbox(tag.get())) else { return };
+    let Some(shadow) = shadow::existing() else { return };
+    let mailbox = shadow.mailbox(tag.get());
     if !mailbox.wants_footprint() {
         return;
     }
+    // Makes each thread look its log up again.
+    shadow.count_launch();
     let logs: Vec<_> = LOGS.lock().extract_if(.., |(its, _)| *its == tag).collect();
     let logs = logs.into_iter().filter_map(|(_, log)| Arc::into_inner(log));
     let mut logs: Vec<Log> = logs.map(|log| log.0.into_inner()).collect();

@@ -10,6 +10,7 @@ use offsim_process::stack::Stack;
 use offsim_runtime::device::Access;
 use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
 
+use crate::LEFT_FRAMES;
 use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved};
 use crate::changes::{Grain, for_each_change, is_pointer};
 use crate::race::Mode;
@@ -57,11 +58,48 @@ struct Call {
 
 unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: Op, code: usize) {
     let Some(shadow) = shadow::existing() else { return };
-    let (call, range) = (Call { shadow, code }, bytes(address, len));
+    let range = bytes(address, len);
     if shadow.wants_all() {
         footprint::note(shadow, op, &range, value, code);
     }
+    let state =
+        (1..=size_of::<u64>()).contains(&len).then(|| shadow.uniform(address, len)).flatten();
     // SAFETY: the program is about to do what `op` says.
+    unsafe {
+        match (op, state) {
+            (Op::Load, Some(State::Newest | State::Synced)) | (Op::Store, Some(State::Newest)) => {}
+            // The first write of an element, which has to be fast too.
+            (Op::Store, Some(state @ (State::Synced | State::Undefined))) => {
+                let new = &value.to_ne_bytes()[..len];
+                let stays =
+                    is_pointer(new) || (state == State::Synced && is_held(address, len, value));
+                shadow.set_scalar(address, len, if stays { State::Synced } else { State::Newest });
+            }
+            _ => crate::keeping_errno(|| perform(Call { shadow, code }, op, range, value)),
+        }
+    }
+}
+
+/// # Safety
+/// The bytes, at most 8, are readable.
+#[inline(always)]
+unsafe fn is_held(address: usize, len: usize, value: usize) -> bool {
+    // SAFETY: as this function requires.
+    unsafe {
+        match len {
+            8 => (address as *const usize).read_unaligned() == value,
+            4 => (address as *const u32).read_unaligned() == value as u32,
+            _ => content(&bytes(address, len)).iter().eq(&value.to_ne_bytes()[..len]),
+        }
+    }
+}
+
+/// # Safety
+/// The program is about to do what `op` says.
+#[inline(never)]
+unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
+    let (shadow, address, len) = (call.shadow, range.start, range.len());
+    // SAFETY: as this function requires.
     unsafe {
         match op {
             Op::Load | Op::AtomicLoad => call.load(range),
@@ -84,6 +122,7 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
             Op::Leave | Op::Undeclare => shadow.set(range, State::Newest),
             // A copy may have left flaws in what was freed there.
             Op::Allocated if address != 0 => shadow.forgive(range),
+            Op::Unwound => shadow.forgive(address.saturating_sub(LEFT_FRAMES)..address),
             _ => {}
         }
     }
@@ -140,20 +179,9 @@ impl Call {
         }
     }
 
-    unsafe fn store(&self, range: Bytes, new: &[u8]) {
-        match self.shadow.states(range.clone()).next() {
-            // The first write of an element, which is what has to be fast.
-            Some((run, state)) if run == range && state != State::Stale => {
-                // SAFETY: as the type requires.
-                let is_silent =
-                    || state == State::Synced && unsafe { content(&range) }.iter().eq(new);
-                let stays = is_pointer(new) || is_silent();
-                self.shadow.set(range.clone(), if stays { State::Synced } else { State::Newest });
-            }
-            _ if !self.is_inside(&range, Access::Write) => {}
-            _ => {
-                self.shadow.set(range, if is_pointer(new) { State::Synced } else { State::Newest })
-            }
+    fn store(&self, range: Bytes, new: &[u8]) {
+        if self.is_inside(&range, Access::Write) {
+            self.shadow.set(range, if is_pointer(new) { State::Synced } else { State::Newest });
         }
     }
 
@@ -215,6 +243,7 @@ impl Call {
 }
 
 /// How `op` uses the bytes at its address, and those at its value.
+#[inline(always)]
 pub(crate) fn modes(op: Op) -> [Option<Mode>; 2] {
     match op {
         Op::Load | Op::LoadBytes => [Some(Mode::Read), None],

@@ -45,6 +45,13 @@ impl Order {
     #[inline]
     pub(crate) fn sign(&'static self, authors: &Authors) {
         let serial = authors.serial.load(Relaxed);
+        if !self.try_on_thread(|thread| thread.has_signed(serial)) {
+            crate::keeping_errno(|| self.sign_anew(authors, serial));
+        }
+    }
+
+    #[cold]
+    fn sign_anew(&'static self, authors: &Authors, serial: u64) {
         self.on_thread(|thread| {
             if let Some(segment) = thread.unless_signed(serial) {
                 let mut segments = authors.segments.lock();

@@ -91,18 +91,24 @@ impl History {
             let mut sides = [(other, &other.touches[..]), (segment, touches)];
             sides.sort_by_key(|(segment, _)| segment.rank);
             let [(earlier, earlier_touches), (later, later_touches)] = sides;
-            for (touch, bytes) in later_touches {
+            let first_conflict = |(touch, bytes): &(Touch, ByteSet)| {
                 let mut candidates =
                     earlier_touches.iter().filter(|(it, _)| it.conflicts_with(touch));
-                conflicts.extend(candidates.find_map(|(first, theirs)| {
+                candidates.find_map(|(first, theirs)| {
                     let address = bytes.first_shared(theirs)?;
                     (!self.has_turned_over(address, other.ended)).then(|| Conflict {
                         earlier: Party { touch: first.clone(), worker: earlier.id.0 },
                         later: Party { touch: touch.clone(), worker: later.id.0 },
                         address,
                     })
-                }));
-            }
+                })
+            };
+            // An access to the data says more than that its mapping is needed.
+            let (of_mappings, of_data): (Vec<_>, Vec<_>) = later_touches
+                .iter()
+                .filter_map(first_conflict)
+                .partition(|it| matches!(it.later.touch.space, Space::PresenceOn(_)));
+            conflicts.extend(if of_data.is_empty() { of_mappings } else { of_data });
         }
         conflicts
     }

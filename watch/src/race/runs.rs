@@ -32,6 +32,7 @@ impl Default for Runs {
     }
 }
 
+#[inline]
 fn place(code: usize, mode: Mode) -> (usize, usize) {
     let key = code << 2 | mode as usize;
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - SIZE.ilog2()), key)

@@ -70,8 +70,24 @@ impl Order {
         Some(result)
     }
 
+    /// Runs what takes no lock. Gives `false` if that cannot be.
+    #[inline(always)]
+    pub(super) fn try_on_thread(&self, body: impl FnOnce(&mut Thread) -> bool) -> bool {
+        let run = |thread: &RefCell<Option<Thread>>| {
+            thread.try_borrow_mut().is_ok_and(|mut it| it.as_mut().is_some_and(body))
+        };
+        THREAD.try_with(run) == Ok(true)
+    }
+
+    /// Records a read or write by the host's code, if it continues that code's last one.
+    #[inline(always)]
+    pub(crate) fn try_access(&self, code: usize, mode: Mode, range: &Bytes) -> bool {
+        self.try_on_thread(|thread| {
+            thread.epoch == self.epoch.load(Relaxed) && thread.runs.extend(code, mode, range)
+        })
+    }
+
     /// Records an access by the host's code.
-    #[inline]
     pub(crate) fn access(&'static self, code: usize, mode: Mode, range: Bytes) {
         if mode == Mode::Atomic {
             let epoch = self.epoch.load(Relaxed);
@@ -195,8 +211,12 @@ impl Thread {
         &self.strand().known
     }
 
-    /// A segment that nobody else knows yet, unless a set of authors has it already.
     #[inline]
+    pub fn has_signed(&self, serial: u64) -> bool {
+        !self.is_disclosed && self.signed.contains(&serial)
+    }
+
+    /// A segment that nobody else knows yet, unless a set of authors has it already.
     pub fn unless_signed(&mut self, serial: u64) -> Option<SegmentId> {
         if std::mem::take(&mut self.is_disclosed) {
             self.close(&mut self.order.shared.lock());

@@ -10,7 +10,7 @@ pub mod plane;
 use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use offsim_instrument::hooks::device::{FORCE, WINDOW_COUNT, WINDOWS, WRITER_SHIFT, WRITERS};
 use offsim_process::memory::PAGE;
@@ -51,6 +51,13 @@ pub enum State {
     Stale = 3,
 }
 
+impl State {
+    #[inline]
+    fn of(cell: u8) -> Self {
+        [Self::Newest, Self::Synced, Self::Undefined, Self::Stale][usize::from(cell % 4)]
+    }
+}
+
 /// What is wrong with using a device's byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -83,6 +90,7 @@ struct Header {
     fresh_byte: AtomicU8,
     /// Until then no `Undefined` byte has a mark, and their pages need not be touched.
     has_taint: AtomicBool,
+    launches: AtomicU64,
     carries: Carries,
 }
 
@@ -92,6 +100,7 @@ pub struct Shadow {
 
 static SHADOW: OnceLock<Shadow> = OnceLock::new();
 
+#[inline]
 pub fn existing() -> Option<&'static Shadow> {
     SHADOW.get()
 }
@@ -148,8 +157,20 @@ impl Shadow {
         self.force().store(if wanted { usize::MAX } else { 0 }, Relaxed);
     }
 
+    #[inline]
     pub fn wants_all(&self) -> bool {
         self.force().load(Relaxed) != 0
+    }
+
+    /// Rises whenever a kernel begins or ends.
+    #[inline]
+    pub fn launches(&self) -> u64 {
+        self.header().launches.load(Relaxed)
+    }
+
+    /// Gives the new count.
+    pub fn count_launch(&self) -> u64 {
+        self.header().launches.fetch_add(1, Relaxed) + 1
     }
 
     pub fn set_fresh_byte(&self, byte: u8) {
@@ -162,6 +183,7 @@ impl Shadow {
         content.iter().all(|&byte| byte == fresh)
     }
 
+    #[inline]
     fn window(&self, address: usize) -> &AtomicUsize {
         let index = address / WINDOW % WINDOW_COUNT;
         // SAFETY: the word is the table's.
@@ -216,11 +238,26 @@ impl Shadow {
 
     #[inline]
     pub fn states(&self, range: Bytes) -> impl Iterator<Item = (Bytes, State)> {
-        const STATES: [State; 4] = [State::Newest, State::Synced, State::Undefined, State::Stale];
         runs(range, |rest| {
             let (value, end) = self.first_run::<2>(0, rest);
-            (STATES[usize::from(value) % STATES.len()], end)
+            (State::of(value), end)
         })
+    }
+
+    /// The state of 1 to 16 bytes, if they have the same.
+    #[inline(always)]
+    pub fn uniform(&self, address: usize, len: usize) -> Option<State> {
+        let (slot, offset) = (TABLE + self.window(address).load(Acquire), address % WINDOW);
+        let cell = self.plane::<2>(slot).uniform(offset, len)?;
+        (offset + len <= WINDOW).then(|| State::of(cell))
+    }
+
+    /// For bytes that [`Shadow::uniform`] has just found in another state than `Newest`.
+    #[inline(always)]
+    pub fn set_scalar(&self, address: usize, len: usize, state: State) {
+        if let Some(slot) = self.slot(address) {
+            self.plane::<2>(slot).fill(bytes(address % WINDOW, len), state as u8);
+        }
     }
 
     /// The parts of `range` that are in this state.
@@ -318,9 +355,14 @@ impl Shadow {
     #[inline]
     pub fn set_writers(&self, range: Bytes, writer: impl Fn(usize) -> Writer) {
         for Bytes { start, .. } in pieces(range, WRITER_LINE) {
-            let slot = self.slot(start).unwrap_or_else(|| self.assign_slot(start));
-            self.writer_cell(slot, start).store(writer(start).0, Relaxed);
+            self.set_writer(start, writer(start));
         }
+    }
+
+    #[inline(always)]
+    pub fn set_writer(&self, address: usize, writer: Writer) {
+        let slot = self.slot(address).unwrap_or_else(|| self.assign_slot(address));
+        self.writer_cell(slot, address).store(writer.0, Relaxed);
     }
 
     /// Zeroes all about `range` and the 64 KiB around it, and gives their memory back.

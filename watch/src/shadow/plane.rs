@@ -30,6 +30,14 @@ impl<const BITS: usize> Plane<BITS> {
         u64::MAX / u64::from(Self::CELL) * u64::from(value)
     }
 
+    /// The value of 1 to 16 cells, if they have the same.
+    #[inline(always)]
+    pub fn uniform(self, index: usize, len: usize) -> Option<u8> {
+        let word = self.word(index);
+        let value = word as u8 & Self::CELL;
+        ((word ^ Self::repeated(value)).trailing_zeros() as usize >= len * BITS).then_some(value)
+    }
+
     /// The value of the first cell, and the end of the run of such cells. `range` is not empty.
     #[inline]
     pub fn first_run(self, range: &Range<usize>) -> (u8, usize) {
@@ -105,6 +113,11 @@ mod tests {
             model[range.clone()].fill(value % (1 << BITS));
             plane.fill(range, value % (1 << BITS));
         }
+        let few = &model[start.into()..][..1 + usize::from(start % 16)];
+        assert_eq!(
+            plane.uniform(start.into(), few.len()),
+            few.iter().all(|&it| it == few[0]).then_some(few[0])
+        );
         let found = runs(start.into()..500, |rest| plane.first_run(rest));
         let wanted = model[start.into()..500].chunk_by(|a, b| a == b);
         found.map(|(run, value)| (run.len(), value)).eq(wanted.map(|run| (run.len(), run[0])))
