@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_hw::Machine;
-use offsim_runtime::device::{Damage, DeviceError};
+use offsim_runtime::device::DeviceError;
 use offsim_runtime::{Error, MemoryModel, Observer, Region, Result, Runtime, Site};
 use offsim_sim::{CpuSet, Platform};
 use offsim_watch::host as watch;
@@ -201,10 +201,8 @@ impl Offload {
     }
 
     fn report_damage(&self, site: &'static Site) {
-        let is_known = |damage: &Damage| {
-            watch::existing().is_some_and(|watch| watch.has_reported_overrun(damage.address.0))
-        };
-        for damage in self.runtime.take_damage().into_iter().filter(|damage| !is_known(damage)) {
+        let is_known = || watch::existing().is_some_and(watch::Watch::has_reported_stray_write);
+        for damage in self.runtime.take_damage().into_iter().filter(|_| !is_known()) {
             let finding = self.checker.damage(&self.runtime, &[], damage, site);
             if session::is_new(site, &finding.message) {
                 session::report(finding);

@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::code::{Bytes, Code};
 use crate::hooks::Op;
-use crate::ir::{Call, Callee, Instruction, Item, Operand};
+use crate::ir::{Call, Callee, Instruction, Item, Kind, Operand};
 use crate::library::{self, Effect, Size, Written};
 use crate::locals::Locals;
 use crate::scope::Scope;
@@ -94,8 +94,22 @@ impl<'a> Site<'a> {
                     Callee::Opaque => "0".into(),
                 });
                 code.lend(argument.value, callee);
+                if let Some((variable, len)) = self.handle(argument) {
+                    code.lend_handle(variable, len, callee);
+                }
             }
         }
+    }
+
+    /// The small local variable with pointers that an argument points into, such as a `std::string`.
+    fn handle(&self, argument: Operand<'a>) -> Option<(&'a str, u64)> {
+        const LARGEST: u64 = 256;
+        let variable = self.scope.root(argument.value);
+        let Kind::Alloca { ty, count: None } = self.scope.definition(variable)?.kind else {
+            return None;
+        };
+        let layout = self.scope.module.types.layout(ty).ok()?;
+        (layout.has_pointer && layout.size() <= LARGEST).then_some((variable, layout.size()))
     }
 
     /// Gives nothing if the call does not have the types that the effect expects.

@@ -127,6 +127,10 @@ impl<'a> Code<'a> {
         );
     }
 
+    pub fn lend_handle(&mut self, variable: &str, len: u64, callee: &str) {
+        self.hook(Op::LendHandle, Guard::Always, variable, &len.to_string(), callee);
+    }
+
     /// Tells of something that matters only on the host.
     pub fn announce(&mut self, op: Op) {
         if self.helpers.side == Side::Host {

@@ -113,7 +113,7 @@ fn writes(op: Op) -> bool {
 
 fn definition(name: &str, op: Op, guard: Guard, side: Side) -> String {
     let test = match side {
-        Side::Host => host_test(guard),
+        Side::Host => host_test(op, guard),
         Side::Device => device_test(op, guard),
     };
     let (branch, cold) = match guard {
@@ -153,7 +153,7 @@ fn host_bits(address: &str) -> String {
     )
 }
 
-fn host_test(guard: Guard) -> String {
+fn host_test(op: Op, guard: Guard) -> String {
     let addresses: &[_] = match guard {
         Guard::Always => return String::new(),
         Guard::Forced => &[],
@@ -170,7 +170,10 @@ fn host_test(guard: Guard) -> String {
         text += &host_bits(address);
         text += &format!("  %any{} = or i8 %any{index}, {address}.bits\n", index + 1);
     }
-    text + &format!("  %wanted = icmp ne i8 %any{}, 0\n", addresses.len())
+    let is_load = matches!(op, Op::Load | Op::LoadBytes | Op::LoadPart | Op::AtomicLoad);
+    let mask = if is_load { host::LOADS } else { u8::MAX };
+    text += &format!("  %masked = and i8 %any{}, {mask}\n", addresses.len());
+    text + "  %wanted = icmp ne i8 %masked, 0\n"
 }
 
 /// Finds `{address}.slot` and the `{address}.offset` in its window.

@@ -69,13 +69,15 @@ pub struct Link {
 pub type Hook = unsafe extern "C" fn(usize, usize, usize, Op);
 
 /// The host's table has a byte for each line of the address space. The hook is called if
-/// `table[(address >> LINE_SHIFT) % LINES] | table[FORCE]` is not 0.
+/// `table[(address >> LINE_SHIFT) % LINES] | table[FORCE]` is not 0 or, for a load, has one of `LOADS`.
 pub mod host {
     /// A line has two to the power of this many bytes.
     pub const LINE_SHIFT: u32 = 8;
     /// The size of the table.
     pub const LINES: usize = 1 << (47 - LINE_SHIFT);
-    /// The offset of a byte that is set while every access is wanted.
+    /// The bits that concern a load.
+    pub const LOADS: u8 = 0xfe;
+    /// The offset of a byte that is all ones while every access is wanted.
     pub const FORCE: isize = -64;
     /// The byte of its first address answers for an access of up to this length.
     pub const REACH: usize = 64;
@@ -147,4 +149,8 @@ pub enum Op {
     Abort = 18,
     /// Has entered `main`. Always, and only on the host.
     Started = 19,
+    /// Uses a bit-field, or some elements of a vector, and loads their neighbours too.
+    LoadPart = 20,
+    /// As `Lend`, for the pointers in these bytes of a local variable. Always.
+    LendHandle = 21,
 }

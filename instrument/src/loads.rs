@@ -19,6 +19,11 @@ pub fn op(load: &Instruction, access: &Access, scope: &Scope) -> Option<Op> {
         None
     } else if is_part_of_struct(load, access, scope) || is_captured(load, access, scope) {
         Some(Op::LoadBytes)
+    } else if scope.users(load).is_empty() && access.order == Order::Plain {
+        // As the other half of a complex number is for `creal`.
+        None
+    } else if load.is_named("%bf.load") || picks_lanes(load, scope) {
+        Some(Op::LoadPart)
     } else {
         Some(Op::Load)
     }
@@ -43,6 +48,12 @@ fn keeps_other_lanes(load: &Instruction, access: &Access, scope: &Scope) -> bool
     });
     let store = merged.and_then(|merged| scope.only_user(merged));
     store.and_then(store_target) == Some(access.pointer.value)
+}
+
+fn picks_lanes(load: &Instruction, scope: &Scope) -> bool {
+    scope
+        .only_user(load)
+        .is_some_and(|user| matches!(user.opcode, "extractelement" | "shufflevector"))
 }
 
 fn store_target<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {

@@ -56,6 +56,15 @@ pub fn as_filled(range: Bytes, byte: u8, mut visit: impl FnMut(Bytes, &[u8])) {
     pieces(range, PART).for_each(|part| visit(part.clone(), &pattern[..part.len()]));
 }
 
+/// The words of a variable, among which are its pointers.
+///
+/// # Safety
+/// It is readable.
+pub unsafe fn words_of(variable: &Bytes) -> impl Iterator<Item = usize> {
+    // SAFETY: as this function requires.
+    unsafe { content(variable) }.as_chunks().0.iter().copied().map(usize::from_ne_bytes)
+}
+
 /// Whether the function at `address` has hooks.
 pub fn is_checked_function(address: usize) -> bool {
     let Some(start) = address.checked_sub(SIGNATURE.len()) else { return false };

@@ -28,7 +28,7 @@ pub fn is_pointer(value: &[u8]) -> bool {
 }
 
 /// Whether a scalar's two versions differ.
-#[inline]
+#[inline(always)]
 pub fn is_change(old: &[u8], new: &[u8]) -> bool {
     old != new && !is_pointer(old) && !is_pointer(new)
 }

@@ -4,6 +4,7 @@
 //! `kernel` and [`host`] are the hooks of the two sides. [`race`] knows which deferred work is
 //! ordered with what.
 
+mod busy;
 mod bytes;
 mod changes;
 pub mod host;
@@ -15,17 +16,6 @@ mod shadow;
 
 /// How far below the stack pointer the frames that were left without a return are taken to reach.
 const LEFT_FRAMES: usize = 64 << 10;
-
-/// Hooks run between a call of the C library and the program's look at its error.
-fn keeping_errno<T>(body: impl FnOnce() -> T) -> T {
-    // SAFETY: it is this thread's own.
-    let errno = unsafe { libc::__errno_location() };
-    // SAFETY: likewise.
-    let (before, result) = (unsafe { errno.read() }, body());
-    // SAFETY: likewise.
-    unsafe { errno.write(before) };
-    result
-}
 
 /// Defines `$name` as a [`Hook`](offsim_instrument::hooks::Hook) that calls `$body` with its own
 /// arguments and then an address inside the program's call.

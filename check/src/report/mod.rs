@@ -170,7 +170,9 @@ impl Reporter {
         let notes = notes.into_iter().map(|Note { role, message, place }| Note {
             role,
             message,
-            place: self.symbolizer.resolve(&place),
+            place: Some(self.symbolizer.resolve(&place))
+                .filter(|it| !symbols::is_in_system_header(it))
+                .unwrap_or_default(),
         });
         let (notes, place) = (notes.collect(), self.symbolizer.resolve(&place));
         Finding { kind, severity, message, place, variable, notes, help, count }

@@ -26,6 +26,10 @@ fn is_system(path: &str) -> bool {
         || SYSTEM_PARTS.iter().any(|part| path.contains(part))
 }
 
+pub fn is_in_system_header(place: &Place) -> bool {
+    place.file.as_deref().is_some_and(is_system)
+}
+
 fn is_users(code: &Code) -> bool {
     let path = Path::new(&code.file);
     let is_ours = path.ends_with(LIBRARY_FILE) || path.ends_with(DEVICE_FILE);

@@ -13,6 +13,7 @@ pub struct Layout {
     pub accessed: u64,
     pub alignment: u64,
     pub has_array: bool,
+    pub has_pointer: bool,
 }
 
 impl Layout {
@@ -77,12 +78,12 @@ impl<'a> Types<'a> {
             let accessed = self.bits(ty)?.div_ceil(8);
             let limit = if ty.starts_with('<') { u64::MAX } else { WIDEST_SCALAR_ALIGNMENT };
             let alignment = accessed.next_power_of_two().min(limit);
-            Some(Layout { accessed, alignment, has_array: false })
+            Some(Layout { accessed, alignment, has_array: false, has_pointer: ty == "ptr" })
         }
     }
 
     fn lay_out_struct(&self, body: &str, alignment_limit: u64) -> Option<Layout> {
-        let mut whole = Layout { accessed: 0, alignment: 1, has_array: false };
+        let mut whole = Layout { accessed: 0, alignment: 1, has_array: false, has_pointer: false };
         for field in tokens::fields(tokens::inside(body)) {
             let field = self.lay_out(field)?;
             let alignment = field.alignment.min(alignment_limit);
@@ -90,6 +91,7 @@ impl<'a> Types<'a> {
                 whole.accessed.next_multiple_of(alignment).checked_add(field.size())?;
             whole.alignment = whole.alignment.max(alignment);
             whole.has_array |= field.has_array;
+            whole.has_pointer |= field.has_pointer;
         }
         Some(Layout { accessed: whole.size(), ..whole })
     }

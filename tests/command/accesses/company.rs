@@ -22,6 +22,8 @@ fn one(kind: &str, marker: &str, count: u64) -> [(String, Option<u32>, u64); 1] 
 fn what_code_without_hooks_writes_is_not_called_stale_or_undefined() {
     for scenario in [
         "refill",
+        "refill_handle",
+        "device_handle",
         "refill_unseen",
         "refill_undefined",
         "kernel",

@@ -68,6 +68,11 @@ fn a_kernel_may_wait_for_the_host_that_has_submitted_it() {
 }
 
 #[test]
+fn a_checked_signal_handler_may_interrupt_the_checker() {
+    run("signals").assert_clean();
+}
+
+#[test]
 fn a_source_file_is_built_with_hooks() {
     let source = "tests/checked/tally_mapped_from.bad.c";
     let wanted = Some(("uninitialized-read".into(), line_of(source, "<- here")));

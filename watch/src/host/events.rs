@@ -11,6 +11,7 @@ use super::lifetimes::on_device;
 use super::transfers::Transfer;
 use super::twin::Twin;
 use super::{Machine, Watch, existing, range_of, stories};
+use crate::busy;
 use crate::bytes::{Bytes, common, content, covers, overlap};
 use crate::changes::{Grain, for_each_change};
 use crate::race::{Mode, Order, Space, Touch, Toucher};
@@ -30,7 +31,7 @@ impl Observer for Events {
         if let Some(watch) = existing()
             && let Some(machine) = watch.machine.get()
         {
-            watch.observe(machine, site, event);
+            busy::during(|| watch.observe(machine, site, event));
         }
     }
 }
@@ -202,16 +203,24 @@ impl Watch {
 
     fn record_copy(&self, machine: &Machine, order: &'static Order, copy: &Transfer) {
         let &Transfer { from, to, name, site, construct, .. } = copy;
-        let is_upload = matches!(from, Pointer::Host(_));
-        // Its source is the runtime's own.
-        let is_pointer = construct.is_some() && is_upload && name.is_none() && {
-            let Pointer::Device(device, _) = to else { return };
-            self.twin_between(device, &copy.source(), &copy.destination()).is_none()
-                && !matches!(
-                    self.block_at(to.address()).map(|it| it.purpose),
-                    Some(Purpose::Private(_))
-                )
+        let is_private = || {
+            matches!(self.block_at(to.address()).map(|it| it.purpose), Some(Purpose::Private(_)))
         };
+        if let (Some(_), Pointer::Host(_), Pointer::Device(device, _)) = (construct, from, to)
+            && self.twin_between(device, &copy.source(), &copy.destination()).is_none()
+        {
+            // Else it is a pointer, whose source is the runtime's own.
+            if is_private() && (name.is_some() || copy.len != size_of::<usize>()) {
+                let touch = Touch {
+                    by: Toucher::Private(site),
+                    mode: Mode::Read,
+                    space: Space::Memory,
+                    name,
+                };
+                order.touch(touch, copy.source().into());
+            }
+            return;
+        }
         // A region's own copies, and those that make a mapping in the call, are over before
         // anything else can use it.
         let shares_device_side = match construct {
@@ -223,7 +232,6 @@ impl Watch {
             [(from, to, copy.source(), Mode::Read), (to, from, copy.destination(), Mode::Write)]
         {
             match (end, other) {
-                _ if is_pointer => {}
                 (Pointer::Device(device, _), _) if shares_device_side => {
                     self.record_on_device(machine, order, device, range, mode, site);
                 }

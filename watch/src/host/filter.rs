@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use offsim_instrument::hooks::host::{FORCE, LINE_SHIFT, LINES, REACH};
+use offsim_instrument::hooks::host::{FORCE, LINE_SHIFT, LINES, LOADS, REACH};
 use offsim_process::memory::PAGE;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 
@@ -21,7 +21,11 @@ pub enum Reason {
     Listed = 1,
     /// Some of its bytes are marked as undefined.
     Undefined = 2,
+    /// It is listed, and some of its bytes may be stale.
+    Suspect = 4,
 }
+
+const _: () = assert!(Reason::Listed as u8 == !LOADS);
 
 pub struct Filter {
     table: usize,
@@ -66,7 +70,7 @@ impl Filter {
     pub fn want_all(&self, wanted: bool) {
         // SAFETY: the byte lies in the page before the table.
         let force = unsafe { &*(self.table.wrapping_add_signed(FORCE) as *const AtomicU8) };
-        force.store(wanted.into(), Relaxed);
+        force.store(if wanted { u8::MAX } else { 0 }, Relaxed);
     }
 
     /// The bits of the reasons that a line has.

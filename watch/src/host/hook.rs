@@ -7,13 +7,13 @@ use offsim_process::stack::bounds_of_this_thread;
 
 use super::filter::Reason;
 use super::objects::Origin;
-use super::reads::Use;
 use super::table::Cache;
 use super::writes::{Author, New};
 use super::{Watch, existing};
-use crate::bytes::{Bytes, as_filled, bytes, is_checked_function};
+use crate::bytes::{Bytes, as_filled, bytes, is_checked_function, words_of};
 use crate::race::{Mode, Toucher, stack_at};
-use crate::{LEFT_FRAMES, keeping_errno};
+use crate::shadow::Use;
+use crate::{LEFT_FRAMES, busy};
 
 #[derive(Default)]
 struct Thread {
@@ -39,8 +39,8 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
         let range = bytes(address, len);
         // SAFETY: the program is about to do what `op` says.
         unsafe {
-            if !watch.try_scalar(&mut thread.cache, op, &range, value, code) {
-                keeping_errno(|| watch.perform(&mut thread, op, range, value, code));
+            if !watch.try_scalar(&thread.cache, op, &range, value, code) {
+                busy::unless_busy(|| watch.perform(&mut thread, op, range, value, code));
             }
         }
     });
@@ -58,7 +58,7 @@ impl Watch {
     #[inline(always)]
     unsafe fn try_scalar(
         &'static self,
-        cache: &mut Cache,
+        cache: &Cache,
         op: Op,
         range: &Bytes,
         value: usize,
@@ -100,6 +100,9 @@ impl Watch {
             let [at_address, at_value] = crate::kernel::modes(op);
             at_value.inspect(|&mode| order.access(code, mode, bytes(value, range.len())));
             at_address.inspect(|&mode| order.access(code, mode, range.clone()));
+            if matches!(op, Op::Leave | Op::Undeclare) {
+                order.access(code, Mode::End, range.clone());
+            }
             if op == Op::Synchronize || at_address == Some(Mode::Atomic) {
                 order.synchronize();
             }
@@ -109,6 +112,7 @@ impl Watch {
             match op {
                 Op::Load | Op::AtomicLoad => self.read(cache, range, Use::Value, code),
                 Op::LoadBytes => self.read(cache, range, Use::SomeBytes, code),
+                Op::LoadPart => self.read(cache, range, Use::Part, code),
                 Op::Store => {
                     let new = &value.to_ne_bytes()[..range.len()];
                     self.write(cache, range, New::Coming(new), author);
@@ -126,7 +130,10 @@ impl Watch {
                 }
                 Op::Wrote => self.write(cache, range, New::InPlace, author),
                 Op::Lend if self.is_wanted(&bytes(address, 1)) && !is_checked_function(value) => {
-                    self.lend(cache, address);
+                    self.lend(cache, address, code);
+                }
+                Op::LendHandle if !is_checked_function(value) => {
+                    words_of(&range).for_each(|pointer| self.lend(cache, pointer, code));
                 }
                 Op::Allocated if address != 0 => {
                     self.end_object(&range);

@@ -58,6 +58,8 @@ impl Watch {
         self.sign_launch(device, region, args);
         if !self.checked_kernels.read().contains(&region.kernel) {
             self.forgive_device(machine, device);
+        } else {
+            self.recall_loans(machine, device);
         }
         let (mut mailboxes, is_recording) = (self.mailboxes.lock(), self.recording().is_some());
         let index = mailboxes.idle.pop().unwrap_or_else(|| {
@@ -122,6 +124,9 @@ impl Watch {
 
     /// A kernel without hooks may write anything.
     fn forgive_device(&self, machine: &Machine, device: DeviceId) {
+        let entries = self.table.read();
+        entries.twins_on(device, &(0..usize::MAX)).for_each(|twin| twin.is_unfollowed.set(true));
+        drop(entries);
         let has_flaws = &self.has_flaws[device.0 as usize];
         if has_flaws.get() {
             has_flaws.set(false);
@@ -138,6 +143,7 @@ impl Watch {
     ) {
         tag_next_launch(None);
         machine.shadow.count_launch();
+        self.end_hush();
         let mailbox = machine.shadow.mailbox(tag.get());
         if let Some(order) = self.recording() {
             for Touched { frames, mode, bytes } in footprint::decode(mailbox.footprint()) {
@@ -224,12 +230,7 @@ impl Watch {
             }
         };
         if (report.flaw, report.access) == (Flaw::Outside, Access::Write) {
-            let cell = self.table.blocks.read().at(report.address).map(|(cell, _)| cell);
-            let (cell, overruns) =
-                (cell.unwrap_or(bytes(report.address, report.len)), &mut self.overruns.lock());
-            if overruns.last() != Some(&cell) {
-                overruns.push(cell);
-            }
+            self.has_reported_stray_write.set(true);
         }
         let key = (report.code, story.finding.kind);
         if self.reports.repeat(key, count) {

@@ -14,6 +14,7 @@ use super::fingerprint::Fingerprint;
 use super::table::Entries;
 use super::twin::{Ghost, Story, Twin};
 use super::{Machine, Watch, range_of, stories};
+use crate::busy;
 use crate::bytes::{Bytes, bytes, common, covers};
 use crate::race::{Authors, ByteSet};
 use crate::shadow::{Flaw, State, Writer};
@@ -77,7 +78,7 @@ impl Watch {
 
     fn add_twin(&self, twin: &Arc<Twin>) {
         let mut entries = self.table.write();
-        self.filter.add(&twin.host, Reason::Listed);
+        self.list(&twin.host);
         entries.add_twin(twin);
     }
 
@@ -200,7 +201,7 @@ impl Watch {
             machine.shadow.set(run.clone(), State::Stale);
             machine.shadow.set_writers(run, &writer);
         }
-        self.filter.add(&host, Reason::Listed);
+        self.list(&host);
         let ghost = Ghost {
             host: host.clone(),
             fingerprint,
@@ -219,14 +220,23 @@ impl Watch {
         }
     }
 
+    /// Call it with the table locked for writing.
+    fn list(&self, range: &Bytes) {
+        [Reason::Listed, Reason::Suspect]
+            .into_iter()
+            .for_each(|reason| self.filter.add(range, reason));
+    }
+
     /// Stops calling the hook for what nothing lists in `range` any more.
     fn unlist(&self, entries: &Entries, range: &Bytes) {
         let (is_shared, is_listed) = (entries.listed(range).next().is_some(), |it: &Bytes| {
             entries.listed(it).next().is_some()
         });
-        self.filter.remove(range, Reason::Listed, |reach| {
-            (is_shared || !covers(range, &reach)) && is_listed(&reach)
-        });
+        for reason in [Reason::Listed, Reason::Suspect] {
+            self.filter.remove(range, reason, |reach| {
+                (is_shared || !covers(range, &reach)) && is_listed(&reach)
+            });
+        }
     }
 
     /// The object in `range` has ended, so the next one there starts clean.
@@ -251,7 +261,9 @@ impl Watch {
 
     /// Call it before the C library frees `len` bytes, whoever asked for that.
     pub fn before_free(&self, address: usize, len: usize) {
-        self.objects.remove(address);
-        self.end_object(&bytes(address, len));
+        busy::unless_busy(|| {
+            self.objects.remove(address);
+            self.end_object(&bytes(address, len));
+        });
     }
 }

@@ -9,6 +9,7 @@ mod filter;
 mod fingerprint;
 mod hook;
 mod launches;
+mod lending;
 mod lifetimes;
 mod objects;
 mod race_story;
@@ -40,6 +41,7 @@ use self::objects::{Objects, Origin};
 use self::reports::{Reports, SiteKey};
 use self::table::Table;
 use self::twin::{Declared, Flag, Story};
+use crate::busy;
 use crate::bytes::{Bytes, bytes};
 use crate::race::{Authors, Conflict, Listener, Order};
 use crate::shadow::{self, Shadow};
@@ -77,8 +79,10 @@ pub struct Watch {
     launchers: [Authors; Platform::MAX_DEVICES],
     /// Why the host's bytes are undefined, for the latest that became so.
     undefined: Mutex<VecDeque<(Bytes, Arc<Story>)>>,
-    /// The cells in which a kernel was reported to write outside its block.
-    overruns: Mutex<Vec<Bytes>>,
+    /// Listed ranges whose loads do not call the hook for now.
+    hushed: Mutex<Vec<Bytes>>,
+    any_is_lent: Flag,
+    has_reported_stray_write: Flag,
     is_stopped: Flag,
 }
 
@@ -121,7 +125,9 @@ pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
         has_flaws: Default::default(),
         launchers: Default::default(),
         undefined: Mutex::default(),
-        overruns: Mutex::default(),
+        hushed: Mutex::default(),
+        any_is_lent: Flag::default(),
+        has_reported_stray_write: Flag::default(),
         is_stopped: Flag::default(),
     }))
 }
@@ -190,13 +196,16 @@ impl Watch {
 
     /// Sends all findings and counts, as the process is about to end.
     pub fn flush(&'static self) {
-        self.order.judge_so_far();
-        self.reports.flush();
+        busy::during(|| {
+            self.order.judge_so_far();
+            self.reports.flush();
+        });
     }
 
-    /// Whether a kernel's write at this address beside a block has been reported at its line.
-    pub fn has_reported_overrun(&self, address: usize) -> bool {
-        self.overruns.lock().iter().any(|cell| cell.contains(&address))
+    /// Whether a kernel's write outside its block has been reported at its line. A canary could
+    /// only repeat that.
+    pub fn has_reported_stray_write(&self) -> bool {
+        self.has_reported_stray_write.get()
     }
 
     fn is_locked(&self) -> bool {

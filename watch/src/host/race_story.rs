@@ -14,7 +14,9 @@ struct Verb(&'static str, &'static str);
 pub fn key(Conflict { later, .. }: &Conflict) -> SiteKey {
     let code = match &later.touch.by {
         Toucher::Code(frames) | Toucher::Free(frames) | Toucher::Kernel { frames, .. } => frames[0],
-        Toucher::Map(_, site) | Toucher::Transfer(site) => std::ptr::from_ref(*site) as usize,
+        Toucher::Map(_, site) | Toucher::Private(site) | Toucher::Transfer(site) => {
+            std::ptr::from_ref(*site) as usize
+        }
     };
     (code, Kind::UnsynchronizedAccess)
 }
@@ -27,7 +29,9 @@ impl Party {
                 let code = machine.map(|machine| device_trace(machine, *device, frames));
                 code.unwrap_or_default().or(Trace::of_site(site))
             }
-            Toucher::Map(_, site) | Toucher::Transfer(site) => Trace::of_site(site),
+            Toucher::Map(_, site) | Toucher::Private(site) | Toucher::Transfer(site) => {
+                Trace::of_site(site)
+            }
         }
     }
 
@@ -36,7 +40,7 @@ impl Party {
         match self.touch.by {
             Toucher::Code(_) | Toucher::Free(_) => "the host".into(),
             Toucher::Kernel { device, .. } => format!("a {deferred}kernel on {device}"),
-            Toucher::Map(_, site) | Toucher::Transfer(site) => {
+            Toucher::Map(_, site) | Toucher::Private(site) | Toucher::Transfer(site) => {
                 let is_write = self.touch.mode == Mode::Write;
                 match (Actor::at(site), self.touch.space) {
                     (Actor::Construct, Space::PresenceOn(_)) => format!("a {deferred}construct"),
@@ -58,6 +62,7 @@ impl Party {
             }
             (_, Space::PresenceOn(_), Mode::Write) => Verb("changes", "changing"),
             (_, Space::PresenceOn(_), _) => Verb("needs", "using"),
+            (.., Mode::End) => Verb("ends the life of", "ending the life of"),
             (.., Mode::Write) => Verb("writes", "writing"),
             _ => Verb("reads", "reading"),
         }
@@ -83,6 +88,11 @@ pub fn tell(Conflict { earlier, later, .. }: &Conflict, machine: Option<&Machine
             let message = format!("{which} kernel is the target region");
             finding = finding.note(Role::Launched, message, Trace::of_site(site));
         }
+    }
+    if matches!(earlier.touch.by, Toucher::Private(_)) {
+        finding = finding.detail(
+            "clang copies a `firstprivate` struct, array or lambda only when the task runs",
+        );
     }
     finding.detail("nothing orders the two, whichever ran first this time").help(match (earlier.worker, later.worker) {
         (Worker::Deferred, Worker::Host) => {

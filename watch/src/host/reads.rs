@@ -10,20 +10,13 @@ use super::filter::Reason;
 use super::fingerprint::Fingerprint;
 use super::lifetimes::Haunting;
 use super::staleness::Cause;
-use super::table::Cache;
-use super::twin::Story;
+use super::table::{Cache, Coverage};
+use super::twin::{Story, Twin};
 use super::writes::{Author, New};
 use super::{Machine, Watch, stories};
-use crate::bytes::{Bytes, bytes, content, moved};
+use crate::bytes::{Bytes, bytes, content, covers, moved};
 use crate::race::{Authors, ByteSet, frames_from};
-use crate::shadow::{Writer, around, is_padding};
-
-/// How much of what it reads the program needs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
-    Value,
-    SomeBytes,
-}
+use crate::shadow::{State, Use, Writer, around, is_padding};
 
 /// Its `unsafe` methods require that the program is about to make the access.
 impl Watch {
@@ -37,25 +30,52 @@ impl Watch {
     ) {
         let Some(machine) = self.machine.get() else { return };
         let mut is_found = false;
-        if self.filter.has(&range, Reason::Listed) {
+        if usage != Use::Part && self.filter.has(&range, Reason::Suspect) {
             self.table.for_each_part(cache, range.clone(), |part, coverage| {
                 machine.for_each_suspect(&part, coverage, |run, cause| {
                     // SAFETY: as the type requires.
-                    is_found = is_found
-                        || ((usage == Use::Value || run == range)
-                            && unsafe { self.read_suspect(machine, &run, cause, code) });
+                    is_found = is_found || unsafe { self.read_suspect(machine, &run, cause, code) };
                 });
+                if coverage.take_busy_reading() {
+                    self.hush(machine, coverage);
+                }
             });
         }
+        let needed = usage.undefined_for_a_finding(&range);
         if !is_found
-            && usage == Use::Value
-            && self.undefined_parts(machine, &range).map(|part| part.len()).sum::<usize>() == range.len()
+            && !range.is_empty()
+            && self.undefined_parts(machine, &needed).map(|part| part.len()).sum::<usize>() == needed.len()
             // SAFETY: as the type requires, and it is the same page.
             && self.undefined_parts(machine, &around(&range)).all(|part| machine.shadow.is_poison(unsafe { content(&part) }))
             && !self.reports.repeat((code, Kind::UninitializedRead), 1)
         {
             let (data, story) = self.why_undefined(range.start);
             self.report_read(machine, code, (*story).clone(), Writer(0), data);
+        }
+    }
+
+    /// Spares loads the hook until a device next writes, if none of these bytes is stale.
+    #[cold]
+    fn hush(&self, machine: &Machine, coverage: &Coverage) {
+        let (mut hushed, range) = (self.hushed.lock(), &coverage.range);
+        let has_newer = |twin: &Twin| {
+            machine.shadow.parts(twin.on_device(range), State::Newest).next().is_some()
+        };
+        if let Some(_unchanging) = self.table.read_if_current(coverage)
+            && coverage.ghost.is_none()
+            && !coverage.all_twins().any(has_newer)
+        {
+            self.filter.remove(range, Reason::Suspect, |reach| !covers(range, &reach));
+            hushed.push(range.clone());
+        }
+    }
+
+    /// Call it when a device has written.
+    pub(super) fn end_hush(&self) {
+        for range in self.hushed.lock().drain(..) {
+            self.filter
+                .parts(&range, Reason::Listed)
+                .for_each(|part| self.filter.add(&part, Reason::Suspect));
         }
     }
 

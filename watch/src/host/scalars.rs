@@ -18,26 +18,32 @@ enum Need<'a> {
 
 impl Watch {
     #[inline(always)]
-    fn need<'a>(&'a self, cache: &'a mut Cache, address: usize, len: usize) -> Need<'a> {
+    fn need<'a>(&'a self, cache: &'a Cache, address: usize, len: usize) -> Need<'a> {
         match (self.filter.reasons(address), self.machine.get()) {
             (0, _) => Need::Nothing,
-            (reasons, Some(machine)) if reasons == Reason::Listed as u8 => {
-                let coverage = self.table.coverage_at(cache, address);
-                let is_plain = address + len <= coverage.range.end && coverage.ghost.is_none();
-                if is_plain { Need::Plain(machine, coverage) } else { Need::More }
+            (reasons, Some(machine)) if reasons & Reason::Undefined as u8 == 0 => {
+                let is_plain = |it: &&Coverage| address + len <= it.range.end && it.ghost.is_none();
+                let coverage = self.table.cached(cache, address).filter(is_plain);
+                coverage.map_or(Need::More, |coverage| Need::Plain(machine, coverage))
             }
             _ => Need::More,
         }
     }
 
     #[inline(always)]
-    pub(super) fn try_load(&self, cache: &mut Cache, address: usize, len: usize) -> bool {
+    pub(super) fn try_load(&self, cache: &Cache, address: usize, len: usize) -> bool {
         match self.need(cache, address, len) {
             Need::Nothing => true,
-            Need::Plain(machine, coverage) => coverage.twins().all(|twin| {
-                let state = machine.shadow.uniform(twin.on_device(&bytes(address, len)).start, len);
-                state.is_some_and(|state| state != State::Newest)
-            }),
+            Need::Plain(machine, coverage) => {
+                for twin in coverage.twins() {
+                    let state =
+                        machine.shadow.uniform(twin.on_device(&bytes(address, len)).start, len);
+                    if state.is_none_or(|state| state == State::Newest) {
+                        return false;
+                    }
+                }
+                !coverage.count_load()
+            }
             Need::More => false,
         }
     }
@@ -46,8 +52,8 @@ impl Watch {
     /// The program is about to store `new` at `address`.
     #[inline(always)]
     pub(super) unsafe fn try_store<const LEN: usize>(
-        &'static self,
-        cache: &mut Cache,
+        &self,
+        cache: &Cache,
         address: usize,
         new: [u8; LEN],
         code: usize,
@@ -75,14 +81,16 @@ impl Watch {
             _ if old == new => return true,
             Some(State::Undefined) => {}
             Some(state) => {
-                if !twin.device_content(&range).is_some_and(|theirs| is_change(theirs, &new)) {
+                if !twin.device_content(&range).is_some_and(|theirs| is_change(theirs, &new))
+                    || !self.order.has_signed(&twin.host_authors)
+                {
                     return false;
                 }
                 if state == State::Synced {
                     shadow.set_scalar(on_device.start, LEN, State::Stale);
                 }
                 shadow.set_writer(address, Writer::at(code));
-                self.note_outdated(twin);
+                self.has_flaws[twin.block.device.0 as usize].set(true);
             }
         }
         twin.fingerprint.replace_scalar(address, old, new);

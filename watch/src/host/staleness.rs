@@ -91,9 +91,10 @@ impl Machine {
 
     /// Takes the host's bytes for as new as the device's.
     pub(super) fn forgive_host(&self, twin: &Twin, part: &Bytes) {
-        self.shadow
-            .parts(twin.on_device(part), State::Newest)
-            .for_each(|run| self.shadow.set(run, State::Synced));
+        for run in self.shadow.parts(twin.on_device(part), State::Newest) {
+            twin.forgiven.lock().insert(twin.on_host(&run));
+            self.shadow.set(run, State::Synced);
+        }
     }
 
     /// Both sides may have given a variable the same value. Asking the device is slow, so this

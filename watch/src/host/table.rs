@@ -1,5 +1,6 @@
 //! All that is known about addresses, and each thread's view of it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -30,13 +31,38 @@ pub struct Coverage {
     twins: SmallVec<[Arc<Twin>; 2]>,
     pub ghost: Option<Arc<Ghost>>,
     pub declared: Option<Arc<Declared>>,
+    /// The table's.
+    version: u64,
+    loads: Cell<usize>,
 }
 
 impl Coverage {
+    /// Enough to pay for a look at all of its states.
+    fn many_loads(&self) -> usize {
+        self.range.len() / 64 + 64
+    }
+
+    /// Counts a load. Gives whether there have been many.
+    #[inline]
+    pub fn count_load(&self) -> bool {
+        self.loads.replace(self.loads.get() + 1) >= self.many_loads()
+    }
+
+    /// Whether there have been many loads since that was last so.
+    pub fn take_busy_reading(&self) -> bool {
+        let is_busy = self.loads.get() >= self.many_loads();
+        self.loads.update(|loads| if is_busy { 0 } else { loads });
+        is_busy
+    }
+
+    pub fn all_twins(&self) -> impl Iterator<Item = &Twin> {
+        self.twins.iter().map(Arc::as_ref)
+    }
+
     /// Those whose host object is still there.
     #[inline]
     pub fn twins(&self) -> impl Iterator<Item = &Twin> {
-        self.twins.iter().map(Arc::as_ref).filter(|twin| !twin.is_orphan.get())
+        self.all_twins().filter(|twin| !twin.is_orphan.get())
     }
 }
 
@@ -74,7 +100,7 @@ impl Entries {
         self.twins_of(host).map(|twin| twin.host.clone()).chain(ghosts).chain(declared)
     }
 
-    fn coverage_at(&self, address: usize) -> Coverage {
+    fn coverage_at(&self, address: usize, version: u64) -> Coverage {
         let mut range = 0..usize::MAX;
         let twins = self
             .twins
@@ -83,7 +109,7 @@ impl Entries {
             .collect();
         let ghost = self.ghosts.narrow(address, &mut range).cloned();
         let declared = self.declared.narrow(address, &mut range).cloned();
-        Coverage { range, twins, ghost, declared }
+        Coverage { range, twins, ghost, declared, version, loads: Cell::new(0) }
     }
 }
 
@@ -99,7 +125,7 @@ pub struct Table {
 #[derive(Default)]
 pub struct Cache {
     version: u64,
-    recent: Vec<Coverage>,
+    recent: SmallVec<[Coverage; CACHED]>,
     misses: usize,
 }
 
@@ -110,6 +136,11 @@ impl Table {
 
     pub fn read(&self) -> RwLockReadGuard<'_, Entries> {
         self.entries.read()
+    }
+
+    /// Keeps the table as it is, if that is as `coverage` says.
+    pub fn read_if_current(&self, coverage: &Coverage) -> Option<RwLockReadGuard<'_, Entries>> {
+        Some(self.read()).filter(|_| self.version.load(Ordering::Acquire) == coverage.version)
     }
 
     pub fn write(&self) -> RwLockWriteGuard<'_, Entries> {
@@ -127,7 +158,9 @@ impl Table {
         mut visit: impl FnMut(Bytes, &Coverage),
     ) {
         while !range.is_empty() {
-            let coverage = self.coverage_at(cache, range.start);
+            let index =
+                self.index_in(cache, range.start).unwrap_or_else(|| self.fetch(cache, range.start));
+            let coverage = &cache.recent[index];
             let part = range.start..range.end.min(coverage.range.end);
             range.start = part.end;
             visit(part, coverage);
@@ -135,21 +168,24 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn coverage_at<'a>(&self, cache: &'a mut Cache, address: usize) -> &'a Coverage {
-        let version = self.version.load(Ordering::Acquire);
-        let known = cache.recent.iter().position(|it| it.range.contains(&address));
-        let index = known
-            .filter(|_| cache.version == version)
-            .unwrap_or_else(|| self.fetch(cache, address, version));
-        &cache.recent[index]
+    fn index_in(&self, cache: &Cache, address: usize) -> Option<usize> {
+        let is_current = cache.version == self.version.load(Ordering::Acquire);
+        cache.recent.iter().position(|it| it.range.contains(&address)).filter(|_| is_current)
+    }
+
+    /// What is known of `address`, if that takes no lock.
+    #[inline(always)]
+    pub fn cached<'a>(&self, cache: &'a Cache, address: usize) -> Option<&'a Coverage> {
+        cache.recent.get(self.index_in(cache, address)?)
     }
 
     #[cold]
-    fn fetch(&self, cache: &mut Cache, address: usize, version: u64) -> usize {
+    fn fetch(&self, cache: &mut Cache, address: usize) -> usize {
+        let (entries, version) = (self.read(), self.version.load(Ordering::Acquire));
         if std::mem::replace(&mut cache.version, version) != version {
             cache.recent.clear();
         }
-        crate::keeping_errno(|| cache.add(self.read().coverage_at(address)))
+        cache.add(entries.coverage_at(address, version))
     }
 }
 

@@ -112,6 +112,7 @@ impl Watch {
     /// A routine has written device memory.
     pub(super) fn filled(&'static self, machine: &Machine, range: Bytes, site: &'static Site) {
         machine.shadow.set(range.clone(), State::Newest);
+        self.end_hush();
         let twins: Vec<_> = self
             .table
             .read()
@@ -140,6 +141,7 @@ impl Watch {
             if source == twin.host {
                 twin.host_authors.clear();
                 twin.is_replica.set(false);
+                twin.note_in_step();
             }
             // SAFETY: the runtime has just read it.
             unsafe { twin.fingerprint.retake(&source) };
@@ -156,6 +158,7 @@ impl Watch {
         twin.dealings.lock().down.note(copy.site, destination.clone());
         if destination == twin.host {
             twin.device_authors.clear();
+            twin.note_in_step();
         }
         self.set_defined(&destination);
         if self.table.read().ghosts.overlapping(&destination).next().is_some() {

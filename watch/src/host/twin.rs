@@ -8,9 +8,10 @@ use offsim_runtime::{Block, Location, Site};
 use parking_lot::Mutex;
 
 use super::fingerprint::Fingerprint;
+use super::lending::Loan;
 use super::writes::Author;
 use crate::bytes::{Bytes, content, moved};
-use crate::race::Authors;
+use crate::race::{Authors, ByteSet};
 use crate::shadow::Writer;
 use crate::shadow::plane::{Plane, runs};
 
@@ -50,8 +51,7 @@ pub struct Dealings {
     pub from_peer: Option<&'static Site>,
     /// The last routine that has written the device's side.
     pub by_routine: Option<&'static Site>,
-    /// All from this address on is forgiven, as of so many launches.
-    pub lent: Option<(usize, u64)>,
+    pub lent: Option<Loan>,
 }
 
 /// A mapping. The state of its bytes is at their device addresses.
@@ -71,6 +71,10 @@ pub struct Twin {
     pub is_used: Flag,
     /// A kernel can reach it without naming it: it is global, or a pointer was attached to it.
     pub is_reachable: Flag,
+    /// A kernel without hooks may have written any of it.
+    pub is_unfollowed: Flag,
+    /// The host's bytes that count as in step though the device had written them.
+    pub forgiven: Mutex<ByteSet>,
     pub host_authors: Authors,
     /// Also whoever has launched any kernel on its device, if it is reachable.
     pub device_authors: Authors,
@@ -89,10 +93,18 @@ impl Twin {
             is_replica: Flag::default(),
             is_used: Flag::default(),
             is_reachable: Flag::default(),
+            is_unfollowed: Flag::default(),
+            forgiven: Mutex::default(),
             host_authors: Authors::default(),
             device_authors: Authors::default(),
             dealings: Mutex::default(),
         })
+    }
+
+    /// All of it has been copied.
+    pub fn note_in_step(&self) {
+        self.is_unfollowed.set(false);
+        *self.forgiven.lock() = ByteSet::default();
     }
 
     #[inline]

@@ -1,14 +1,12 @@
 //! What a change of the host's bytes means for their copies.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use offsim_runtime::{DeviceId, Site};
 
 use super::filter::Reason;
 use super::table::{Cache, Coverage};
 use super::twin::{Declared, Twin};
 use super::{Machine, Watch};
-use crate::bytes::{Bytes, bytes, content, moved};
+use crate::bytes::{Bytes, content, moved};
 use crate::changes::{Grain, for_each_change, is_change};
 use crate::shadow::{State, Writer};
 
@@ -162,14 +160,9 @@ impl Watch {
             });
         }
         if is_outdated {
-            self.note_outdated(twin);
+            self.has_flaws[twin.block.device.0 as usize].set(true);
+            self.order.sign(&twin.host_authors);
         }
-    }
-
-    #[inline]
-    pub(super) fn note_outdated(&'static self, twin: &Twin) {
-        self.has_flaws[twin.block.device.0 as usize].set(true);
-        self.order.sign(&twin.host_authors);
     }
 
     /// Notes that the device's copy has been made from the host's bytes in `part`, or they from it.
@@ -183,34 +176,6 @@ impl Watch {
             // SAFETY: as this function requires.
             unsafe { fingerprint.retake(part) };
         }
-    }
-
-    /// Code without hooks may write the data from `address` on, even with the values that it has.
-    pub(super) fn lend(&self, cache: &mut Cache, address: usize) {
-        let Some(machine) = self.machine.get() else { return };
-        if self.filter.has(&bytes(address, 1), Reason::Undefined) {
-            let end = self.objects.at(address).map_or_else(
-                || self.filter.end_of(address, Reason::Undefined),
-                |(object, _)| object.end,
-            );
-            self.set_defined(&(address..end));
-        }
-        self.table.for_each_part(cache, bytes(address, 1), |_, coverage| {
-            for twin in coverage.twins() {
-                let (launches, lent) = (machine.shadow.launches(), &mut twin.dealings.lock().lent);
-                let end = lent
-                    .filter(|&(_, as_of)| as_of == launches)
-                    .map_or(twin.host.end, |(from, _)| from);
-                if address < end {
-                    machine.forgive_host(twin, &(address..end));
-                    *lent = Some((address, launches));
-                }
-            }
-            if let Some(ghost) = &coverage.ghost {
-                let end = ghost.lent_from.fetch_min(address, Relaxed);
-                machine.shadow.set(address..end.max(address), State::Newest);
-            }
-        });
     }
 
     pub(super) fn set_undefined(&self, machine: &Machine, range: Bytes) {

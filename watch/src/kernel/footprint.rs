@@ -66,7 +66,7 @@ fn catch_up(shadow: &Shadow, launches: u64) -> Option<NonNull<Log>> {
     // No tag is used twice, so a log lives for as long as its tag is the current one.
     let log = match tag.filter(|tag| shadow.mailbox(tag.get()).wants_footprint()) {
         Some(_) if tag == before.tag => before.log,
-        wanted => crate::keeping_errno(|| wanted.and_then(begin)),
+        wanted => crate::busy::during(|| wanted.and_then(begin)),
     };
     CURRENT.set(Current { launches, tag, log });
     log

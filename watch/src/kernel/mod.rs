@@ -10,12 +10,12 @@ use offsim_process::stack::Stack;
 use offsim_runtime::device::Access;
 use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
 
-use crate::LEFT_FRAMES;
-use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved};
+use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved, words_of};
 use crate::changes::{Grain, for_each_change, is_pointer};
 use crate::race::Mode;
 use crate::shadow::mailbox::Report;
-use crate::shadow::{self, Flaw, Shadow, State, Writer, around};
+use crate::shadow::{self, Flaw, Shadow, State, Use, Writer, around};
+use crate::{LEFT_FRAMES, busy};
 
 /// Starts to check a device module, if the host does check this run.
 ///
@@ -75,7 +75,7 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
                     is_pointer(new) || (state == State::Synced && is_held(address, len, value));
                 shadow.set_scalar(address, len, if stays { State::Synced } else { State::Newest });
             }
-            _ => crate::keeping_errno(|| perform(Call { shadow, code }, op, range, value)),
+            _ => busy::during(|| perform(Call { shadow, code }, op, range, value)),
         }
     }
 }
@@ -102,13 +102,14 @@ unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
     // SAFETY: as this function requires.
     unsafe {
         match op {
-            Op::Load | Op::AtomicLoad => call.load(range),
-            Op::LoadBytes => call.load_bytes(range),
+            Op::Load | Op::AtomicLoad => call.load(range, Use::Value),
+            Op::LoadBytes => call.load(range, Use::SomeBytes),
+            Op::LoadPart => call.load(range, Use::Part),
             Op::Store => call.store(range, &value.to_ne_bytes()[..len]),
             Op::StoreBytes | Op::AtomicStore => call.overwrite(range),
             Op::AtomicUpdate => {
                 if call.is_inside(&range, Access::Write) {
-                    call.load(range.clone());
+                    call.load(range.clone(), Use::Value);
                     shadow.set(range, State::Newest);
                 }
             }
@@ -119,6 +120,9 @@ unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
             Op::Copy => call.copy(range, bytes(value, len)),
             Op::Fill => call.fill(range, value as u8),
             Op::Lend if !is_checked_function(value) => call.lend(address),
+            Op::LendHandle if !is_checked_function(value) => {
+                words_of(&range).for_each(|it| call.lend(it))
+            }
             Op::Leave | Op::Undeclare => shadow.set(range, State::Newest),
             // A copy may have left flaws in what was freed there.
             Op::Allocated if address != 0 => shadow.forgive(range),
@@ -146,30 +150,27 @@ impl Call {
         outside.map(report).is_none()
     }
 
-    unsafe fn load(&self, range: Bytes) {
+    unsafe fn load(&self, range: Bytes, usage: Use) {
         if !self.is_inside(&range, Access::Read) {
             return;
         }
-        let is_untouched = || {
-            let mut undefined =
-                self.shadow.flaws(around(&range)).filter(|it| it.1 == Flaw::Undefined);
-            // SAFETY: as the type requires, and it is the same page.
-            undefined.all(|(run, _)| self.shadow.is_poison(unsafe { content(&run) }))
+        let shadow = self.shadow;
+        let is_undefined = || {
+            let needed = usage.undefined_for_a_finding(&range);
+            let flawed = shadow
+                .flaws(needed.clone())
+                .filter(|it| matches!(it.1, Flaw::Undefined | Flaw::Outside));
+            let mut near = shadow.flaws(around(&range)).filter(|it| it.1 == Flaw::Undefined);
+            flawed.map(|(run, _)| run.len()).sum::<usize>() == needed.len()
+                // SAFETY: as the type requires, and it is the same page.
+                && near.all(|(run, _)| shadow.is_poison(unsafe { content(&run) }))
         };
-        let is_bad = |(run, flaw): &(Bytes, Flaw)| {
-            *flaw != Flaw::Undefined || (*run == range && is_untouched())
+        let is_bad = |(run, flaw): &(Bytes, Flaw)| match flaw {
+            Flaw::Undefined => *run == range && is_undefined(),
+            _ => usage != Use::Part,
         };
-        if let Some((run, flaw)) = self.shadow.flaws(range.clone()).find(is_bad) {
+        if let Some((run, flaw)) = shadow.flaws(range.clone()).find(is_bad) {
             self.report(flaw, Access::Read, run.start, range.len());
-        }
-    }
-
-    fn load_bytes(&self, range: Bytes) {
-        if self.is_inside(&range, Access::Read)
-            && let Some((run, flaw)) = self.shadow.flaws(range.clone()).next()
-            && (run == range && flaw != Flaw::Undefined)
-        {
-            self.report(flaw, Access::Read, range.start, range.len());
         }
     }
 
@@ -232,8 +233,12 @@ impl Call {
 
     /// Code without hooks may write from `address` on, for all we know up to the next good byte.
     fn lend(&self, address: usize) {
+        // The search for the end of a good run would be long.
+        if !matches!(self.shadow.uniform(address, 1), Some(State::Undefined | State::Stale)) {
+            return;
+        }
         let first = self.shadow.states(address..usize::MAX).next();
-        if let Some((run, State::Undefined | State::Stale)) = first {
+        if let Some((run, _)) = first {
             let flaws = self.shadow.flaws(run);
             for (run, _) in flaws.take_while(|&(_, flaw)| flaw != Flaw::Outside) {
                 self.shadow.set(run, State::Synced);
@@ -246,7 +251,7 @@ impl Call {
 #[inline(always)]
 pub(crate) fn modes(op: Op) -> [Option<Mode>; 2] {
     match op {
-        Op::Load | Op::LoadBytes => [Some(Mode::Read), None],
+        Op::Load | Op::LoadBytes | Op::LoadPart => [Some(Mode::Read), None],
         Op::Store | Op::StoreBytes | Op::Fill | Op::Wrote => [Some(Mode::Write), None],
         Op::AtomicLoad | Op::AtomicStore | Op::AtomicUpdate => [Some(Mode::Atomic), None],
         Op::Copy => [Some(Mode::Write), Some(Mode::Read)],

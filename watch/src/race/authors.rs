@@ -41,17 +41,15 @@ impl Authors {
 }
 
 impl Order {
-    /// Adds what this thread is doing.
-    #[inline]
-    pub(crate) fn sign(&'static self, authors: &Authors) {
-        let serial = authors.serial.load(Relaxed);
-        if !self.try_on_thread(|thread| thread.has_signed(serial)) {
-            crate::keeping_errno(|| self.sign_anew(authors, serial));
-        }
+    /// Whether [`Order::sign`] has nothing to do. It takes no lock.
+    #[inline(always)]
+    pub(crate) fn has_signed(&self, authors: &Authors) -> bool {
+        self.try_on_thread(|thread| thread.has_signed(authors.serial.load(Relaxed)))
     }
 
-    #[cold]
-    fn sign_anew(&'static self, authors: &Authors, serial: u64) {
+    /// Adds what this thread is doing.
+    pub(crate) fn sign(&'static self, authors: &Authors) {
+        let serial = authors.serial.load(Relaxed);
         self.on_thread(|thread| {
             if let Some(segment) = thread.unless_signed(serial) {
                 let mut segments = authors.segments.lock();

@@ -83,7 +83,20 @@ impl ByteSet {
         };
     }
 
+    #[inline]
     pub fn insert(&mut self, range: Bytes) {
+        // A walk down the columns of a matrix comes here with every element.
+        let offset = range.start % CHUNK;
+        if (1..=8 - offset % 8).contains(&range.len())
+            && let Some(Chunk::Scattered(bits)) = self.chunks.get_mut(&(range.start - offset))
+        {
+            bits[offset / 8] |= u8::MAX >> (8 - range.len()) << (offset % 8);
+            return self.widen(&range);
+        }
+        self.insert_pieces(range);
+    }
+
+    fn insert_pieces(&mut self, range: Bytes) {
         for piece in pieces(range, CHUNK) {
             self.widen(&piece);
             let cells = bytes(piece.start % CHUNK, piece.len());

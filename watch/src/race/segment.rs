@@ -17,13 +17,15 @@ pub enum Mode {
     Write,
     /// Conflicts with nothing, and may be how two sides signal to each other.
     Atomic,
+    /// The end of a local variable's life, which is like a write.
+    End,
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Atomic];
+    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Atomic, Self::End];
 
     fn conflicts_with(self, other: Self) -> bool {
-        matches!((self, other), (Self::Write, Self::Write | Self::Read) | (Self::Read, Self::Write))
+        ![self, other].contains(&Self::Atomic) && (self, other) != (Self::Read, Self::Read)
     }
 }
 
@@ -53,6 +55,8 @@ pub enum Toucher {
     },
     /// A map clause of a construct. Those of one device are atomic with respect to each other.
     Map(DeviceId, &'static Site),
+    /// The copy that initializes a `firstprivate` aggregate.
+    Private(&'static Site),
     /// A `target update`, or a routine.
     Transfer(&'static Site),
 }
@@ -65,7 +69,9 @@ impl PartialEq for Toucher {
                 a == b && std::ptr::eq(*site, *other)
             }
             (Self::Map(one, a), Self::Map(other, b)) => one == other && std::ptr::eq(*a, *b),
-            (Self::Transfer(a), Self::Transfer(b)) => std::ptr::eq(*a, *b),
+            (Self::Private(a), Self::Private(b)) | (Self::Transfer(a), Self::Transfer(b)) => {
+                std::ptr::eq(*a, *b)
+            }
             _ => false,
         }
     }

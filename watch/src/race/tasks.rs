@@ -118,13 +118,15 @@ impl Order {
     /// Waits for work that libomp has been given, so that it is checked in the program's order.
     /// Once that takes longer than `patience`, its construct's is never waited for again.
     pub fn let_finish(&self, Submitted { construct, time }: Submitted, patience: Duration) {
-        let mut shared = self.shared.lock();
-        let is_running = |shared: &mut Shared| shared.unfinished.contains(&time);
-        if !shared.slow_constructs.contains(&construct)
-            && self.deferred_ended.wait_while_for(&mut shared, is_running, patience).timed_out()
-        {
-            shared.slow_constructs.insert(construct);
-        }
+        crate::busy::during(|| {
+            let mut shared = self.shared.lock();
+            let is_running = |shared: &mut Shared| shared.unfinished.contains(&time);
+            if !shared.slow_constructs.contains(&construct)
+                && self.deferred_ended.wait_while_for(&mut shared, is_running, patience).timed_out()
+            {
+                shared.slow_constructs.insert(construct);
+            }
+        });
     }
 
     /// Runs `body`, in which libomp makes the tasks of a `taskloop` unseen.

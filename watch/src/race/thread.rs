@@ -53,6 +53,10 @@ impl Drop for Thread {
 impl Order {
     /// Gives `None` in a signal handler that has interrupted this, and while the thread ends.
     pub(super) fn on_thread<T>(&'static self, body: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+        crate::busy::during(|| self.on_thread_busily(body))
+    }
+
+    fn on_thread_busily<T>(&'static self, body: impl FnOnce(&mut Thread) -> T) -> Option<T> {
         let done = THREAD.try_with(|thread| {
             let mut thread = thread.try_borrow_mut().ok()?;
             let thread = thread.get_or_insert_with(|| Thread::new(self));
@@ -79,11 +83,17 @@ impl Order {
         THREAD.try_with(run) == Ok(true)
     }
 
-    /// Records a read or write by the host's code, if it continues that code's last one.
+    /// Records a read or write by the host's code, if that has just made another.
     #[inline(always)]
     pub(crate) fn try_access(&self, code: usize, mode: Mode, range: &Bytes) -> bool {
         self.try_on_thread(|thread| {
-            thread.epoch == self.epoch.load(Relaxed) && thread.runs.extend(code, mode, range)
+            thread.epoch == self.epoch.load(Relaxed)
+                && (thread.runs.extend(code, mode, range)
+                    || thread
+                        .runs
+                        .site(code, mode)
+                        .map(|site| thread.add_run(code, mode, site, range.clone()))
+                        .is_some())
         })
     }
 
@@ -285,6 +295,11 @@ impl Thread {
         }) else {
             return;
         };
+        self.add_run(code, mode, site, range);
+    }
+
+    #[inline(never)]
+    fn add_run(&mut self, code: usize, mode: Mode, site: usize, range: Bytes) {
         if let Some(((site, run), open)) =
             self.runs.start(code, mode, site, range).zip(self.open.as_mut())
         {

@@ -69,6 +69,30 @@ pub enum Flaw {
     Outside,
 }
 
+/// How much of what it loads the program needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Value,
+    /// Of a struct or buffer.
+    SomeBytes,
+    /// Of a bit-field's unit or a vector, whose other parts may rightly be stale.
+    Part,
+}
+
+impl Use {
+    /// The bytes that must all be undefined. A struct is passed in pieces, of which one may be a
+    /// member that is not in use.
+    pub fn undefined_for_a_finding(self, load: &Bytes) -> Bytes {
+        const PIECE: usize = size_of::<u64>();
+        match self {
+            Self::SomeBytes if load.len() <= PIECE => {
+                load.start.saturating_sub(PIECE)..load.end + PIECE
+            }
+            _ => load.clone(),
+        }
+    }
+}
+
 /// The low half of the address of the code that wrote a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Writer(pub u32);
