@@ -51,6 +51,18 @@ static double host_loop_in_flight(void) {
   return seconds;
 }
 
+static double team_in_flight(void) {
+#pragma omp target map(tofrom : b[N : 1]) nowait
+  b[N] = 1;
+  double start = omp_get_wtime();
+  for (int repeat = 0; repeat < REPEATS; repeat++)
+#pragma omp parallel for
+    for (long i = 0; i < N; i++)
+      a[i] += 3 * b[i];
+#pragma omp taskwait
+  return omp_get_wtime() - start;
+}
+
 static double kernel_in_flight(void) {
   double start = omp_get_wtime();
 #pragma omp target data map(tofrom : a[0 : N]) map(to : b[0 : N])
@@ -106,6 +118,7 @@ int main(int count, char **arguments) {
   WORKLOAD(host_loop)
   WORKLOAD(host_loop_mapped)
   WORKLOAD(host_loop_in_flight)
+  WORKLOAD(team_in_flight)
   WORKLOAD(kernel_in_flight)
   WORKLOAD(memory)
   WORKLOAD(memory_undefined)

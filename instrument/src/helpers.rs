@@ -160,7 +160,7 @@ fn host_test(op: Op, guard: Guard) -> String {
         Guard::Table { source_entries: None, .. } => &["%target"],
         Guard::Table { .. } => &["%target", "%value"],
     };
-    let force = host::FORCE;
+    let force = if op == Op::Synchronize { host::ORDERS } else { host::FORCE };
     let mut text = format!(
         "  %force.at = getelementptr i8, ptr %table, i64 {force}
   %any0 = load i8, ptr %force.at, align 1

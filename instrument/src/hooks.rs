@@ -79,6 +79,8 @@ pub mod host {
     pub const LOADS: u8 = 0xfe;
     /// The offset of a byte that is all ones while every access is wanted.
     pub const FORCE: isize = -64;
+    /// The offset of a byte that is not 0 while [`Op::Synchronize`](super::Op) is wanted.
+    pub const ORDERS: isize = -63;
     /// The byte of its first address answers for an access of up to this length.
     pub const REACH: usize = 64;
 }
@@ -143,7 +145,7 @@ pub enum Op {
     /// Has left the frames below the address without returning from them. Always.
     Unwound = 16,
     /// Takes or releases a lock, or does, or has done, something else that can order threads. Only
-    /// on the host, and only while `FORCE` is set.
+    /// on the host, and only while `ORDERS` is set.
     Synchronize = 17,
     /// Ends the process without exit handlers. Always, and only on the host.
     Abort = 18,

@@ -88,9 +88,9 @@ pub fn reduction<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
-pub fn fork(call: impl FnOnce(Option<&Team>)) {
+pub fn fork(region: usize, call: impl FnOnce(Option<&Team>)) {
     match order() {
-        Some(order) => order.fork(call),
+        Some(order) => order.fork(region, call),
         None => call(None),
     }
 }

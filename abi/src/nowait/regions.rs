@@ -56,7 +56,7 @@ unsafe extern "C" fn fork_with(ident: *const Ident, count: i32, body: usize, arg
         if ident.is_null() {
             return call(libomp::fork_call_address(), &[0, count as usize, body], &arguments);
         }
-        ordering::fork(|team| {
+        ordering::fork(body, |team| {
             let region = Region::new(body, arguments, team);
             libomp::__kmpc_fork_call(ident, 1, run as *const () as usize, region.id());
             change_host(|host| host.end_region(region.id()));
@@ -73,7 +73,7 @@ unsafe extern "C" fn fork_teams_with(
     arguments: &Variadic,
 ) {
     // SAFETY: as for a parallel region.
-    ordering::fork(|team| unsafe {
+    ordering::fork(body, |team| unsafe {
         let region = Region::new(body, arguments.collect(count as usize), team);
         libomp::__kmpc_fork_teams(ident, 1, run_body as *const () as usize, region.id());
     });

@@ -2,20 +2,17 @@
 
 use std::cell::Cell;
 
-use offsim_check::Kind;
-use offsim_runtime::mapping::{MapItem, MapType, Mapping, Storage};
-use offsim_runtime::{Construct, DeviceId, Event, Name, Observer, Pointer, Purpose, Site};
+use offsim_runtime::mapping::{MapItem, MapType};
+use offsim_runtime::{Construct, DeviceId, Event, Observer, Purpose, Site};
 use offsim_sim::checker::Tag;
 
 use super::lifetimes::on_device;
+use super::recording::change_presence;
 use super::transfers::Transfer;
-use super::twin::Twin;
-use super::{Machine, Watch, existing, range_of, stories};
+use super::{Machine, Watch, existing, range_of};
 use crate::busy;
-use crate::bytes::{Bytes, common, content, covers, overlap};
-use crate::changes::{Grain, for_each_change};
-use crate::race::{Mode, Order, Space, Touch, Toucher};
-use crate::shadow::{State, Writer};
+use crate::bytes::common;
+use crate::race::{Mode, Space, Touch, Toucher};
 
 /// The observer of a runtime. It does nothing while the process has no checked code.
 pub struct Events;
@@ -75,7 +72,7 @@ impl Watch {
                 let row = |from, to, len| {
                     let copy = Transfer { from, to, len, name, site, construct };
                     self.check_routine(&copy);
-                    order.inspect(|order| self.record_copy(machine, order, &copy));
+                    order.inspect(|_| self.record_copy(machine, &copy));
                     self.copied(machine, &copy);
                 };
                 match rectangle {
@@ -86,15 +83,9 @@ impl Watch {
                 }
             }
             Event::Filled { device, span, .. } => {
-                order.inspect(|order| {
-                    self.record_on_device(
-                        machine,
-                        order,
-                        device,
-                        on_device(span),
-                        Mode::Write,
-                        site,
-                    )
+                let (touched, by) = (|| on_device(span).into(), Toucher::Transfer(site));
+                order.inspect(|_| {
+                    self.record_on_device(machine, device, &touched(), Mode::Write, &by)
                 });
                 self.filled(machine, on_device(span), site);
             }
@@ -154,138 +145,5 @@ impl Watch {
             };
             order.touch(touch, (twin.host.start..twin.host.start + 1).into());
         }
-    }
-
-    /// Another object is mapped where one was freed while it was, and gets that one's device copy.
-    fn adopt(&self, machine: &Machine, twin: &Twin, part: &Bytes) {
-        let Some(theirs) = twin.device_content(part).filter(|_| self.is_readable(part)) else {
-            return;
-        };
-        machine.forgive_host(twin, &twin.host);
-        // SAFETY: as just established.
-        unsafe {
-            for_each_change(part.start, theirs, content(part), Grain::Byte, |run| {
-                machine.shadow.set(twin.on_device(&run), State::Stale);
-            });
-            twin.fingerprint.retake(part);
-        }
-        machine.shadow.set_writers(part.clone(), |_| Writer(0));
-        self.has_flaws[twin.block.device.0 as usize].set(true);
-        twin.is_orphan.set(false);
-    }
-
-    /// Reports a range that sticks out of the host object that it starts in, or that it is reached through.
-    fn check_extent(&self, range: &Bytes, base: usize, name: Name, site: &'static Site) {
-        if range.is_empty() {
-            return;
-        }
-        let through = || self.objects.at(base).filter(|(object, _)| overlap(object, range));
-        let key = (
-            std::ptr::from_ref(site) as usize
-                ^ name.map_or(0, |it| std::ptr::from_ref(it) as usize),
-            Kind::OutOfBounds,
-        );
-        if let Some((object, origin)) = self.objects.at(range.start).or_else(through)
-            && !covers(&object, range)
-            && !self.reports.repeat(key, 1)
-        {
-            self.reports.send(key, stories::longer_than_object(range, name, &object, origin, site));
-        }
-    }
-
-    fn check_routine(&self, copy: &Transfer) {
-        for (pointer, range) in [(copy.from, copy.source()), (copy.to, copy.destination())] {
-            if let (Pointer::Host(_), None) = (pointer, copy.construct) {
-                self.check_extent(&range, range.start, None, copy.site);
-            }
-        }
-    }
-
-    fn record_copy(&self, machine: &Machine, order: &'static Order, copy: &Transfer) {
-        let &Transfer { from, to, name, site, construct, .. } = copy;
-        let is_private = || {
-            matches!(self.block_at(to.address()).map(|it| it.purpose), Some(Purpose::Private(_)))
-        };
-        if let (Some(_), Pointer::Host(_), Pointer::Device(device, _)) = (construct, from, to)
-            && self.twin_between(device, &copy.source(), &copy.destination()).is_none()
-        {
-            // Else it is a pointer, whose source is the runtime's own.
-            if is_private() && (name.is_some() || copy.len != size_of::<usize>()) {
-                let touch = Touch {
-                    by: Toucher::Private(site),
-                    mode: Mode::Read,
-                    space: Space::Memory,
-                    name,
-                };
-                order.touch(touch, copy.source().into());
-            }
-            return;
-        }
-        // A region's own copies, and those that make a mapping in the call, are over before
-        // anything else can use it.
-        let shares_device_side = match construct {
-            Some(Construct::Target) => false,
-            Some(Construct::EnterData) => order.is_deferred(),
-            _ => true,
-        };
-        for (end, other, range, mode) in
-            [(from, to, copy.source(), Mode::Read), (to, from, copy.destination(), Mode::Write)]
-        {
-            match (end, other) {
-                (Pointer::Device(device, _), _) if shares_device_side => {
-                    self.record_on_device(machine, order, device, range, mode, site);
-                }
-                (Pointer::Device(..), _) => {}
-                (Pointer::Host(_), Pointer::Device(device, _))
-                    if construct.is_some_and(|it| it != Construct::Update) =>
-                {
-                    order.touch(
-                        Touch { by: Toucher::Map(device, site), mode, space: Space::Memory, name },
-                        range.into(),
-                    );
-                }
-                (Pointer::Host(_), _) => {
-                    order.touch(
-                        Touch { by: Toucher::Transfer(site), mode, space: Space::Memory, name },
-                        range.into(),
-                    );
-                }
-            }
-        }
-    }
-
-    fn record_on_device(
-        &self,
-        machine: &Machine,
-        order: &'static Order,
-        device: DeviceId,
-        range: Bytes,
-        mode: Mode,
-        site: &'static Site,
-    ) {
-        let by = match CONSTRUCT.get() {
-            None | Some(Construct::Update) => Toucher::Transfer(site),
-            Some(_) => Toucher::Map(device, site),
-        };
-        for (space, name, bytes) in self.by_space(machine, device, &range.into()) {
-            order.touch(Touch { by: by.clone(), mode, space, name }, bytes);
-        }
-    }
-}
-
-fn change_presence(
-    order: &'static Order,
-    device: DeviceId,
-    mapping: &Mapping,
-    site: &'static Site,
-) {
-    if mapping.storage != Storage::InPlace {
-        let touch = Touch {
-            by: Toucher::Map(device, site),
-            mode: Mode::Write,
-            space: Space::PresenceOn(device),
-            name: mapping.name,
-        };
-        order.touch(touch, range_of(mapping.host.start().span(1)).into());
     }
 }

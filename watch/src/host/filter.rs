@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use offsim_instrument::hooks::host::{FORCE, LINE_SHIFT, LINES, LOADS, REACH};
+use offsim_instrument::hooks::host::{FORCE, LINE_SHIFT, LINES, LOADS, ORDERS, REACH};
 use offsim_process::memory::PAGE;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 
 use crate::bytes::{Bytes, common, pieces};
+use crate::race::Recording;
 
 const LINE: usize = 1 << LINE_SHIFT;
 const ADDRESSES: Bytes = 0..LINES * LINE;
@@ -23,6 +24,8 @@ pub enum Reason {
     Undefined = 2,
     /// It is listed, and some of its bytes may be stale.
     Suspect = 4,
+    /// Deferred work has touched some of its bytes.
+    Contended = 8,
 }
 
 const _: () = assert!(Reason::Listed as u8 == !LOADS);
@@ -67,10 +70,14 @@ impl Filter {
         unsafe { std::slice::from_raw_parts(self.table as *const AtomicU8, LINES) }
     }
 
-    pub fn want_all(&self, wanted: bool) {
-        // SAFETY: the byte lies in the page before the table.
-        let force = unsafe { &*(self.table.wrapping_add_signed(FORCE) as *const AtomicU8) };
-        force.store(if wanted { u8::MAX } else { 0 }, Relaxed);
+    pub fn set(&self, recording: Recording) {
+        for (offset, is_set) in
+            [(ORDERS, recording != Recording::Off), (FORCE, recording == Recording::All)]
+        {
+            // SAFETY: the byte lies in the page before the table.
+            let switch = unsafe { &*(self.table.wrapping_add_signed(offset) as *const AtomicU8) };
+            switch.store(if is_set { u8::MAX } else { 0 }, Relaxed);
+        }
     }
 
     /// The bits of the reasons that a line has.

@@ -15,7 +15,8 @@ use super::table::Entries;
 use super::twin::{Ghost, Story, Twin};
 use super::{Machine, Watch, range_of, stories};
 use crate::busy;
-use crate::bytes::{Bytes, bytes, common, covers};
+use crate::bytes::{Bytes, bytes, common, content, covers};
+use crate::changes::{Grain, for_each_change};
 use crate::race::{Authors, ByteSet};
 use crate::shadow::{Flaw, State, Writer};
 
@@ -257,6 +258,24 @@ impl Watch {
             drop(entries);
             self.lay_ghosts(machine, &mut self.table.write(), range);
         }
+    }
+
+    /// Another object is mapped where one was freed while it was, and gets that one's device copy.
+    pub(super) fn adopt(&self, machine: &Machine, twin: &Twin, part: &Bytes) {
+        let Some(theirs) = twin.device_content(part).filter(|_| self.is_readable(part)) else {
+            return;
+        };
+        machine.forgive_host(twin, &twin.host);
+        // SAFETY: as just established.
+        unsafe {
+            for_each_change(part.start, theirs, content(part), Grain::Byte, |run| {
+                machine.shadow.set(twin.on_device(&run), State::Stale);
+            });
+            twin.fingerprint.retake(part);
+        }
+        machine.shadow.set_writers(part.clone(), |_| Writer(0));
+        self.has_flaws[twin.block.device.0 as usize].set(true);
+        twin.is_orphan.set(false);
     }
 
     /// Call it before the C library frees `len` bytes, whoever asked for that.

@@ -1,10 +1,11 @@
 //! The host's half: its hook, and the observer of its runtime.
 //!
 //! `table` lists the host data that is or was mapped, and `filter` sends its accesses to `hook`, which
-//! passes them to `reads` and `writes`. `events` follows the runtime through `lifetimes`, `transfers`
-//! and `launches`. `stories` has the words, and `reports` sends them.
+//! passes them to `reads`, `writes` and `lending`. `events` follows the runtime through `lifetimes`,
+//! `transfers` and `launches`. `stories` has the words, and `reports` sends them.
 
 mod events;
+mod extents;
 mod filter;
 mod fingerprint;
 mod hook;
@@ -15,6 +16,7 @@ mod objects;
 mod race_story;
 mod ranges;
 mod reads;
+mod recording;
 mod reports;
 mod scalars;
 mod staleness;
@@ -22,6 +24,7 @@ mod stories;
 mod table;
 mod transfers;
 mod twin;
+mod verdicts;
 mod writes;
 
 use std::collections::VecDeque;
@@ -29,6 +32,7 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_check::Finding;
 use offsim_instrument::hooks::{Global, Link};
+use offsim_process::memory::PAGE;
 use offsim_runtime::{HostAddr, HostSpan, MemoryModel};
 use offsim_sim::Platform;
 use parking_lot::{Mutex, RwLock};
@@ -43,7 +47,7 @@ use self::table::Table;
 use self::twin::{Declared, Flag, Story};
 use crate::busy;
 use crate::bytes::{Bytes, bytes};
-use crate::race::{Authors, Conflict, Listener, Order};
+use crate::race::{Authors, ByteSet, Conflict, Listener, Order, Recording};
 use crate::shadow::{self, Shadow};
 
 /// A checked translation unit of the host.
@@ -81,6 +85,8 @@ pub struct Watch {
     undefined: Mutex<VecDeque<(Bytes, Arc<Story>)>>,
     /// Listed ranges whose loads do not call the hook for now.
     hushed: Mutex<Vec<Bytes>>,
+    /// The pages that the filter has for that reason.
+    contended: Mutex<FxHashSet<usize>>,
     any_is_lent: Flag,
     has_reported_stray_write: Flag,
     is_stopped: Flag,
@@ -104,7 +110,7 @@ pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
         // The shadow is the parent's, and a thread that the child lacks may hold a lock.
         if let Some(watch) = existing().filter(|it| it.machine.get().is_some() || it.is_locked()) {
             watch.is_stopped.set(true);
-            watch.filter.want_all(false);
+            watch.filter.set(Recording::Off);
         }
     }
     if let Some(watch) = WATCH.get() {
@@ -126,6 +132,7 @@ pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
         launchers: Default::default(),
         undefined: Mutex::default(),
         hushed: Mutex::default(),
+        contended: Mutex::default(),
         any_is_lent: Flag::default(),
         has_reported_stray_write: Flag::default(),
         is_stopped: Flag::default(),
@@ -229,8 +236,22 @@ impl Watch {
 struct Races;
 
 impl Listener for Races {
-    fn set_recording(&self, is_recording: bool) {
-        existing().inspect(|watch| watch.filter.want_all(is_recording));
+    fn set_recording(&self, recording: Recording) {
+        let Some(Watch { filter, contended, .. }) = existing() else { return };
+        filter.set(recording);
+        if recording == Recording::Off {
+            for page in std::mem::take(&mut *contended.lock()) {
+                filter.remove(&bytes(page, PAGE), Reason::Contended, |_| false);
+            }
+        }
+    }
+
+    fn contend(&self, touched: &ByteSet) {
+        let Some(Watch { filter, contended, .. }) = existing() else { return };
+        let mut pages = contended.lock();
+        for page in touched.pages().filter(|&page| pages.insert(page)) {
+            filter.add(&bytes(page, PAGE), Reason::Contended);
+        }
     }
 
     fn conflict(&self, conflict: Conflict) {

@@ -20,7 +20,7 @@ impl Watch {
     #[inline(always)]
     fn need<'a>(&'a self, cache: &'a Cache, address: usize, len: usize) -> Need<'a> {
         match (self.filter.reasons(address), self.machine.get()) {
-            (0, _) => Need::Nothing,
+            (reasons, _) if reasons & !(Reason::Contended as u8) == 0 => Need::Nothing,
             (reasons, Some(machine)) if reasons & Reason::Undefined as u8 == 0 => {
                 let is_plain = |it: &&Coverage| address + len <= it.range.end && it.ghost.is_none();
                 let coverage = self.table.cached(cache, address).filter(is_plain);

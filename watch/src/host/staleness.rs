@@ -7,7 +7,7 @@ use offsim_runtime::DeviceAddr;
 use super::table::Coverage;
 use super::twin::{Ghost, Story, Twin};
 use super::{Machine, Watch, stories};
-use crate::bytes::{Bytes, common, content, moved};
+use crate::bytes::{Bytes, common, content, moved, pieces};
 use crate::changes::{Grain, for_each_change, is_change};
 use crate::race::Authors;
 use crate::shadow::{State, Writer};
@@ -151,9 +151,14 @@ impl Machine {
     /// # Safety
     /// The host's side is readable.
     pub(super) unsafe fn for_each_newer(&self, twin: &Twin, visit: impl FnMut(Bytes)) {
+        const STEP: usize = 64 << 10;
+        let is_written =
+            |part: &Bytes| self.shadow.parts(twin.on_device(part), State::Newest).next().is_some();
         // SAFETY: as this function requires.
         unsafe {
-            twin.fingerprint.verify(&twin.host, |line| self.forgive_host(twin, &line));
+            for part in pieces(twin.host.clone(), STEP).filter(is_written) {
+                twin.fingerprint.verify(&part, |line| self.forgive_host(twin, &line));
+            }
             self.for_each_confirmed(&twin.host, Cause::Live(twin), visit);
         }
     }

@@ -107,11 +107,9 @@ unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
             Op::LoadPart => call.load(range, Use::Part),
             Op::Store => call.store(range, &value.to_ne_bytes()[..len]),
             Op::StoreBytes | Op::AtomicStore => call.overwrite(range),
-            Op::AtomicUpdate => {
-                if call.is_inside(&range, Access::Write) {
-                    call.load(range.clone(), Use::Value);
-                    shadow.set(range, State::Newest);
-                }
+            Op::AtomicUpdate if call.is_inside(&range, Access::Write) => {
+                call.load(range.clone(), Use::Value);
+                shadow.set(range, State::Newest);
             }
             Op::Wrote => {
                 call.sign(&range);

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::bytes::{Bytes, bytes, common, overlap, pieces};
 use crate::shadow::plane::{Plane, runs};
 
-const CHUNK: usize = 4096;
+const CHUNK: usize = offsim_process::memory::PAGE;
 /// With room for a scan past the end.
 type Bits = [u8; CHUNK / 8 + Plane::<1>::SLACK];
 /// Takes the place of a run's bounds in the encoding.
@@ -38,8 +38,8 @@ impl Chunk {
             }
             Self::Run(_, end) if rest.start < usize::from(*end) => (1, rest.end.min((*end).into())),
             Self::Run(..) => (0, rest.end),
-            // SAFETY: as in `fill`, and this only reads.
             Self::Scattered(bits) => {
+                // SAFETY: as in `fill`, and this only reads.
                 unsafe { Plane::<1>::new(bits.as_ptr().cast_mut()) }.first_run(rest)
             }
         };
@@ -127,6 +127,11 @@ impl ByteSet {
         } else {
             self.chunks.retain(|&start, _| !overlap(&bytes(start, CHUNK), &range));
         }
+    }
+
+    /// The start of each page of which it has a byte.
+    pub fn pages(&self) -> impl Iterator<Item = usize> {
+        self.chunks.keys().copied()
     }
 
     /// In no order, and split at each page.

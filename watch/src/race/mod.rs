@@ -6,7 +6,7 @@
 //! host are never compared.
 //!
 //! No access is recorded in a program without deferred work, nor while it has one thread and has
-//! waited for all its work.
+//! waited for all its work. See `Recording`.
 
 mod authors;
 mod byte_set;
@@ -37,10 +37,27 @@ use self::strand::Strand;
 pub use self::strand::Team;
 pub use self::tasks::{Construct, Submitted, TaskKind, Wait};
 
+/// Which of the host's accesses are wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Recording {
+    #[default]
+    Off,
+    /// Those near what deferred work has touched.
+    Contended,
+    /// Work whose bytes are not known yet could race with any.
+    All,
+}
+
+/// How many accesses of teams and tasks are recorded for the sake of work that one of them may yet
+/// submit. Most never do. It starts anew with each task, and each parallel region not seen before.
+const SPECULATION: usize = 1 << 22;
+
 /// Hears what [`Order`] finds out. It is called with no lock held, except where it says otherwise.
 pub(crate) trait Listener: Sync {
-    /// Whether accesses are wanted. Called under the lock.
-    fn set_recording(&self, is_recording: bool);
+    /// Called under the lock.
+    fn set_recording(&self, recording: Recording);
+    /// Deferred work has touched these addresses. That holds until the recording is off.
+    fn contend(&self, touched: &ByteSet);
     fn conflict(&self, conflict: Conflict);
     /// All that has happened so far has been compared.
     fn settled(&self);
@@ -64,6 +81,11 @@ pub struct Order {
 struct Shared {
     /// Whether the program has deferred work at all.
     may_defer: bool,
+    recording: Recording,
+    /// What has been used of [`SPECULATION`].
+    speculated: usize,
+    /// The bodies of the parallel regions so far.
+    regions: FxHashSet<usize>,
     history: History,
     /// The tasks that have yet to start, by address.
     pending: FxHashMap<usize, Strand>,
@@ -125,9 +147,19 @@ impl Order {
         self.shared.lock().is_settled()
     }
 
-    fn update_recording(&self, shared: &Shared) {
-        let wanted = (shared.may_defer && shared.teams + shared.tasks > 0) || shared.has_deferred();
-        if self.is_recording.swap(wanted, Relaxed) != wanted {
+    fn update_recording(&self, shared: &mut Shared) {
+        let is_concurrent = shared.may_defer && shared.teams + shared.tasks > 0;
+        let wanted = if !shared.unfinished.is_empty()
+            || (is_concurrent && shared.speculated < SPECULATION)
+        {
+            Recording::All
+        } else if is_concurrent || shared.has_deferred() {
+            Recording::Contended
+        } else {
+            Recording::Off
+        };
+        if std::mem::replace(&mut shared.recording, wanted) != wanted {
+            self.is_recording.store(wanted != Recording::Off, Relaxed);
             self.listener.set_recording(wanted);
         }
     }

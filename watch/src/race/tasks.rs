@@ -99,7 +99,7 @@ impl Order {
             let (worker, time) =
                 (if is_target { Worker::Deferred } else { Worker::Host }, shared.history.tick());
             let mut child = strand.child(worker, dependences, time);
-            strand.rank = shared.history.tick();
+            (strand.rank, shared.speculated) = (shared.history.tick(), 0);
             if is_target {
                 child.known.join(&shared.by_freeing);
                 shared.may_defer = true;
@@ -218,10 +218,13 @@ impl Order {
         result
     }
 
-    /// Runs `body`, which starts a team and waits for its end.
-    pub fn fork(&'static self, body: impl FnOnce(Option<&Team>)) {
+    /// Runs `body`, which starts a team for the code at `region` and waits for its end.
+    pub fn fork(&'static self, region: usize, body: impl FnOnce(Option<&Team>)) {
         let team = self.event(|thread, shared| {
             shared.teams += 1;
+            if shared.regions.insert(region) {
+                shared.speculated = 0;
+            }
             thread.strand().fork()
         });
         body(team.as_ref());

@@ -16,6 +16,8 @@ use super::{
 use crate::bytes::{Bytes, overlap};
 
 const SIGNED: usize = 16;
+/// A thread tells of its accesses after so many.
+const BATCH: usize = 1 << 14;
 
 thread_local! {
     static THREAD: RefCell<Option<Thread>> = const { RefCell::new(None) };
@@ -30,6 +32,8 @@ pub struct Thread {
     /// The epoch in which that was opened.
     epoch: Time,
     runs: Runs,
+    /// Since it last told of them.
+    accesses: usize,
     /// The index of each instruction's touch; `None` if it has been reported.
     sites: FxHashMap<(usize, Mode), Option<usize>>,
     /// The version of the locks' knowledge that it last shared, and its segment then.
@@ -87,7 +91,9 @@ impl Order {
     #[inline(always)]
     pub(crate) fn try_access(&self, code: usize, mode: Mode, range: &Bytes) -> bool {
         self.try_on_thread(|thread| {
-            thread.epoch == self.epoch.load(Relaxed)
+            thread.accesses += 1;
+            thread.accesses < BATCH
+                && thread.epoch == self.epoch.load(Relaxed)
                 && (thread.runs.extend(code, mode, range)
                     || thread
                         .runs
@@ -107,6 +113,12 @@ impl Order {
             return;
         }
         self.on_thread(|thread| {
+            thread.accesses += 1;
+            if thread.accesses >= BATCH {
+                let shared = &mut self.shared.lock();
+                shared.speculated += std::mem::take(&mut thread.accesses);
+                self.update_recording(shared);
+            }
             if thread.epoch != self.epoch.load(Relaxed) || !thread.runs.extend(code, mode, &range) {
                 thread.start_run(code, mode, range);
             }
@@ -120,6 +132,9 @@ impl Order {
                 let storages = &thread.strand().storages;
                 if storages.iter().any(|storage| bytes.first_in(storage).is_some()) {
                     bytes = outside(&bytes, storages);
+                }
+                if touch.space == Space::Memory {
+                    self.listener.contend(&bytes);
                 }
             }
             if !bytes.is_empty() {
@@ -202,6 +217,7 @@ impl Thread {
             open: None,
             epoch: 0,
             runs: Runs::default(),
+            accesses: 0,
             sites: FxHashMap::default(),
             shared_with_locks: None,
             is_disclosed: false,

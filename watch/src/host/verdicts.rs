@@ -1,0 +1,94 @@
+//! Makes findings of a kernel's bad accesses.
+
+use offsim_check::{Finding, Kind, Role, Trace};
+use offsim_runtime::device::Access;
+use offsim_runtime::{DeviceAddr, DeviceId, Site};
+
+use super::lifetimes::on_device;
+use super::twin::Twin;
+use super::{Machine, Watch, stories};
+use crate::bytes::{Bytes, bytes, content};
+use crate::changes::is_change;
+use crate::race::frames_from;
+use crate::shadow::mailbox::Report;
+use crate::shadow::{Flaw, State};
+
+impl Watch {
+    pub(super) fn judge(
+        &'static self,
+        machine: &Machine,
+        device: DeviceId,
+        report: &Report,
+        count: u64,
+        site: &'static Site,
+    ) {
+        let origin = report.carry.map_or(report.address, |carry| carry.origin);
+        let (twin, block) = (self.twin_at(origin), self.block_at(origin));
+        let story = match (report.flaw, &twin) {
+            (Flaw::Stale | Flaw::Tainted, Some(twin))
+                if !self.order.follows(&twin.host_authors) =>
+            {
+                return;
+            }
+            (Flaw::Outside, _) => {
+                let is_in_pool = machine.platform.is_in_pools(report.address);
+                stories::outside(device, report, self.block_at(report.address).as_ref(), is_in_pool)
+            }
+            (Flaw::Undefined, _) => {
+                stories::undefined_on_device(device, block.as_ref(), twin.as_deref())
+            }
+            (Flaw::Stale, Some(twin)) if self.is_excused(machine, twin, report) => return,
+            // Host memory that a kernel reaches in place.
+            (Flaw::Stale, None) => return,
+            (Flaw::Stale | Flaw::Tainted, _) => {
+                stories::newer_on_host(device, twin.as_deref(), origin)
+            }
+        };
+        if (report.flaw, report.access) == (Flaw::Outside, Access::Write) {
+            self.has_reported_stray_write.set(true);
+        }
+        let key = (report.code, story.finding.kind);
+        if self.reports.repeat(key, count) {
+            return;
+        }
+
+        let host = twin.as_ref().map(|twin| twin.on_host(&bytes(origin, 1)).start);
+        let place =
+            stories::device_trace(machine, device, &frames_from(report.code, &report.stack));
+        let mut finding = story.tell(
+            machine,
+            place.or(Trace::of_site(site)),
+            machine.shadow.writer(host.unwrap_or(0)),
+        );
+        if let Some(carry) = report.carry.filter(|_| report.flaw != Flaw::Outside) {
+            finding = stories::with_carry(finding, machine, device, carry);
+        }
+        let finding = Finding {
+            count,
+            ..finding.note(Role::Launched, "in the target region", Trace::of_site(site))
+        };
+        let data: Option<Bytes> =
+            twin.map(|twin| twin.host.clone()).or(block.map(|it| on_device(it.span)));
+        match finding.kind {
+            Kind::OutOfBounds | Kind::UseAfterFree => self.reports.send(key, finding),
+            _ => self.report_value(key, finding, data.unwrap_or_default()),
+        }
+    }
+
+    /// Whether a stale read is part of a correct pattern after all.
+    fn is_excused(&self, machine: &Machine, twin: &Twin, report: &Report) -> bool {
+        let read = bytes(report.address, report.len.min(twin.block.span.end().0 - report.address));
+        let is_still_stale = machine.shadow.parts(read.clone(), State::Stale).next().is_some();
+        if !is_still_stale {
+            // Each device adds to a version of its own.
+            return twin.dealings.lock().from_peer.is_some();
+        }
+        // Both sides have given a variable the same value.
+        let (device, host) = (twin.block.device.0 as usize, twin.on_host(&read));
+        let theirs =
+            || machine.platform.read_global(device, DeviceAddr(read.start).span(read.len()));
+        // SAFETY: only a `declare target` variable has no view, and it lives while it is mapped.
+        twin.view.get().is_none()
+            && theirs().is_some_and(|theirs| !is_change(unsafe { content(&host) }, &theirs))
+    }
+}
