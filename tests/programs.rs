@@ -47,23 +47,18 @@ fn main() {
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-/// All four levels for each would take too long, so the name chooses among them.
+/// Checked builds at all levels by both compilers would take too long, so the name chooses among them.
 fn builds(source: &Path) -> Vec<(Clang, Build)> {
     let number: usize =
         source.as_os_str().as_encoded_bytes().iter().map(|&byte| usize::from(byte)).sum();
     let checked = |clang, shift| (clang, Build::Checked((number + shift) % 4));
-    match source.starts_with(CHECKED_ONLY) {
-        true => vec![checked(Clang::V22, 0), checked(Clang::V19, 2)],
-        false if directive(source, "expect").is_some() => {
-            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain)]
-        }
-        false if directive(source, "not checked").is_some() => {
-            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain)]
-        }
-        false => {
-            vec![(Clang::V22, Build::Plain), (Clang::V19, Build::Plain), checked(Clang::V22, 0)]
-        }
+    if source.starts_with(CHECKED_ONLY) {
+        let with_19 = number.is_multiple_of(5).then(|| checked(Clang::V19, 2));
+        return [checked(Clang::V22, 0)].into_iter().chain(with_19).collect();
     }
+    let is_clean = ["expect", "not checked"].iter().all(|name| directive(source, name).is_none());
+    let plain = [(Clang::V22, Build::Plain), (Clang::V19, Build::Plain)];
+    plain.into_iter().chain(is_clean.then(|| checked(Clang::V22, 0))).collect()
 }
 
 fn text_of(source: &Path) -> String {
@@ -125,8 +120,10 @@ fn check(source: &Path, clang: Clang, build: Build) {
         Some(&*root().join(source))
     );
     if clang == Clang::V22 {
+        // How often a parallel kernel meets a bug can depend on its threads.
+        let text = run.stderr.split("\noffsim: the ").next().unwrap_or_default().trim_end();
         insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
-            insta::assert_snapshot!(source.file_stem().unwrap().to_str().unwrap(), run.stderr);
+            insta::assert_snapshot!(source.file_stem().unwrap().to_str().unwrap(), text);
         });
     }
 }

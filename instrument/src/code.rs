@@ -118,13 +118,12 @@ impl<'a> Code<'a> {
     }
 
     pub fn lend(&mut self, pointer: &str, callee: &str) {
-        self.hook(
-            Op::Lend,
-            Guard::Table { entries: 1, source_entries: None },
-            pointer,
-            "0",
-            callee,
-        );
+        let guard = match self.helpers.side {
+            Side::Host => Guard::Table { entries: 1, source_entries: None },
+            // The first byte says nothing of the others.
+            Side::Device => Guard::Always,
+        };
+        self.hook(Op::Lend, guard, pointer, "0", callee);
     }
 
     pub fn lend_handle(&mut self, variable: &str, len: u64, callee: &str) {

@@ -129,8 +129,8 @@ pub enum Op {
     Fill = 8,
     /// Has let the C library write these bytes. Always.
     Wrote = 9,
-    /// Passes the address to the function in the value, which may have no hooks. Tested as a load
-    /// of one byte.
+    /// Passes the address to the function in the value, which may have no hooks. Tested as a store
+    /// of one byte on the host, and always on a device.
     Lend = 10,
     /// Has allocated these bytes. Always; the address may be null.
     Allocated = 11,

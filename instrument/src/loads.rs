@@ -13,15 +13,13 @@ const BUILT_IN: [&str; 4] = ["llvm.", "__kmpc_", "__tgt_", "__atomic_"];
 /// The hook of a load that is not atomic, if it has one.
 pub fn op(load: &Instruction, access: &Access, scope: &Scope) -> Option<Op> {
     if load.is_named("%fake.use")
+        || is_unused_half(load, scope)
         || keeps_other_bits(load, scope)
         || keeps_other_lanes(load, access, scope)
     {
         None
     } else if is_part_of_struct(load, access, scope) || is_captured(load, access, scope) {
         Some(Op::LoadBytes)
-    } else if scope.users(load).is_empty() && access.order == Order::Plain {
-        // As the other half of a complex number is for `creal`.
-        None
     } else if load.is_named("%bf.load") || picks_lanes(load, scope) {
         Some(Op::LoadPart)
     } else {
@@ -48,6 +46,12 @@ fn keeps_other_lanes(load: &Instruction, access: &Access, scope: &Scope) -> bool
     });
     let store = merged.and_then(|merged| scope.only_user(merged));
     store.and_then(store_target) == Some(access.pointer.value)
+}
+
+/// Whether it is the part of a complex number that `creal` or `cimag` drops.
+fn is_unused_half(load: &Instruction, scope: &Scope) -> bool {
+    let name = load.result.unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit());
+    (name.ends_with(".real") || name.ends_with(".imag")) && scope.users(load).is_empty()
 }
 
 fn picks_lanes(load: &Instruction, scope: &Scope) -> bool {

@@ -84,7 +84,7 @@ fn a_source_file_is_built_first() {
 #[test]
 fn the_readme_shows_the_real_report() {
     let scratch = Scratch::new();
-    let run = scratch.run(["examples/shallow_copy.c"]);
+    let run = scratch.run(["examples/stale_result.c"]);
     assert_eq!(run.status, 66);
     assert!(
         std::fs::read_to_string(root().join("README.md")).unwrap().contains(run.stderr.trim()),

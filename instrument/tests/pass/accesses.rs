@@ -58,7 +58,7 @@ fn assigning_a_bit_field_uses_nothing_but_reading_one_does() {
         %bf.clear2 = and i8 %bf.load1, -8
         %bf.set = or i8 %bf.clear2, %bf.clear
         store i8 %bf.set, ptr %p, align 1";
-    on_host(body, &["Load.1(%q, 1, 0)", "Store.1(%p, 1, _)"]);
+    on_host(body, &["LoadPart.1(%q, 1, 0)", "Store.1(%p, 1, _)"]);
 }
 
 #[test]
@@ -71,7 +71,15 @@ fn assigning_an_element_uses_nothing_but_a_swizzle_does() {
     let store = "StoreBytes.1(%p, 16, 0)";
     on_host(&around("%1 = insertelement <2 x i64> %0, i64 %n, i32 1"), &[store]);
     let swizzle = "%1 = shufflevector <2 x i64> %0, <2 x i64> poison, <2 x i32> <i32 1, i32 0>";
-    on_host(&around(swizzle), &["Load.1(%p, 16, 0)", store]);
+    on_host(&around(swizzle), &["LoadPart.1(%p, 16, 0)", store]);
+}
+
+#[test]
+fn the_half_of_a_complex_number_that_is_dropped_is_not_read() {
+    let body = "%z.real = load double, ptr %p, align 8
+        %z.imag3 = load double, ptr %q, align 8
+        %twice = fadd double %z.real, %z.real";
+    on_host(body, &["Load.1(%p, 8, 0)"]);
 }
 
 #[test]

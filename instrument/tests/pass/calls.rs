@@ -98,3 +98,11 @@ fn calls_that_order_threads_synchronize_on_both_sides() {
     on_host("call void @omp_set_nest_lock(ptr %p)", &[SYNCHRONIZE, SYNCHRONIZE]);
     on_device("call void @omp_set_nest_lock(ptr %p)", &[]);
 }
+
+#[test]
+fn a_small_local_variable_lends_the_pointers_that_it_holds() {
+    let passed = |ty| format!("%local = alloca {ty}, align 8\ncall void @g(ptr %local)");
+    let (lend, leave) = ("Lend.1(%local, 0, _)", "Leave.1(%local, 16, 0)");
+    on_host(&passed("{ i32, ptr }"), &[lend, "LendHandle.always(%local, 16, _)", leave]);
+    on_host(&passed("{ i32, i64 }"), &[lend, leave]);
+}

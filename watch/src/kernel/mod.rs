@@ -6,6 +6,7 @@
 pub(crate) mod footprint;
 
 use offsim_instrument::hooks::{GLOBAL_PADDING, Global, Link, Op};
+use offsim_process::memory::PAGE;
 use offsim_process::stack::Stack;
 use offsim_runtime::device::Access;
 use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
@@ -75,6 +76,7 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
                     is_pointer(new) || (state == State::Synced && is_held(address, len, value));
                 shadow.set_scalar(address, len, if stays { State::Synced } else { State::Newest });
             }
+            (Op::Lend | Op::LendHandle, _) if is_checked_function(value) => {}
             _ => busy::during(|| perform(Call { shadow, code }, op, range, value)),
         }
     }
@@ -117,10 +119,8 @@ unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
             }
             Op::Copy => call.copy(range, bytes(value, len)),
             Op::Fill => call.fill(range, value as u8),
-            Op::Lend if !is_checked_function(value) => call.lend(address),
-            Op::LendHandle if !is_checked_function(value) => {
-                words_of(&range).for_each(|it| call.lend(it))
-            }
+            Op::Lend => call.lend(address),
+            Op::LendHandle => words_of(&range).for_each(|it| call.lend(it)),
             Op::Leave | Op::Undeclare => shadow.set(range, State::Newest),
             // A copy may have left flaws in what was freed there.
             Op::Allocated if address != 0 => shadow.forgive(range),
@@ -229,18 +229,13 @@ impl Call {
         }
     }
 
-    /// Code without hooks may write from `address` on, for all we know up to the next good byte.
-    fn lend(&self, address: usize) {
-        // The search for the end of a good run would be long.
-        if !matches!(self.shadow.uniform(address, 1), Some(State::Undefined | State::Stale)) {
-            return;
-        }
-        let first = self.shadow.states(address..usize::MAX).next();
-        if let Some((run, _)) = first {
-            let flaws = self.shadow.flaws(run);
-            for (run, _) in flaws.take_while(|&(_, flaw)| flaw != Flaw::Outside) {
-                self.shadow.set(run, State::Synced);
-            }
+    /// Code without hooks may write from `address` on, for all we know up to the end of the block.
+    /// A page of good bytes ends the search, or a loop that lends each element would take too long.
+    fn lend(&self, mut address: usize) {
+        let next_flaw = |from| self.shadow.flaws(bytes(from, PAGE)).next();
+        while let Some((run, _)) = next_flaw(address).filter(|&(_, flaw)| flaw != Flaw::Outside) {
+            address = run.end;
+            self.shadow.set(run, State::Synced);
         }
     }
 }
