@@ -106,6 +106,28 @@ static double memory_undefined(void) {
   return mib;
 }
 
+static double memory_of_100000_small(void) {
+  for (int i = 0; i < 100000; i++) {
+#pragma omp target enter data map(to : a[8 * i : 6])
+  }
+  double mib = mib_in_use();
+  for (int i = 0; i < 100000; i++) {
+#pragma omp target exit data map(delete : a[8 * i : 6])
+  }
+  return mib;
+}
+
+static double memory_of_1000_guarded(void) {
+  for (int i = 0; i < 1000; i++) {
+#pragma omp target enter data map(to : a[1000 * i : 600])
+  }
+  double mib = mib_in_use();
+  for (int i = 0; i < 1000; i++) {
+#pragma omp target exit data map(delete : a[1000 * i : 600])
+  }
+  return mib;
+}
+
 int main(int count, char **arguments) {
   a = malloc(N * sizeof *a), b = malloc((N + 1) * sizeof *b);
   for (long i = 0; i < N; i++)
@@ -122,4 +144,6 @@ int main(int count, char **arguments) {
   WORKLOAD(kernel_in_flight)
   WORKLOAD(memory)
   WORKLOAD(memory_undefined)
+  WORKLOAD(memory_of_100000_small)
+  WORKLOAD(memory_of_1000_guarded)
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use offsim_check::session::{self, FAILURE_STATUS, FINDING_STATUS, Record};
+use offsim_check::session::{self, AccessFinding, FAILURE_STATUS, FINDING_STATUS, Record};
 use offsim_check::{Ending, Finding, Message, Severity};
 use offsim_process::stdio::Stream;
 use offsim_runtime::Site;
@@ -61,20 +61,20 @@ pub fn is_new(site: &'static Site, topic: &str) -> bool {
 
 /// Reports a finding after which the program goes on.
 pub fn report(finding: Finding) {
-    report_as(Record::Finding, finding);
+    report_as(finding.severity, &Record::Finding(finding));
 }
 
 /// Likewise for one of a checked build, which is counted with others of its site.
-pub fn report_access(finding: Finding) {
-    report_as(Record::Access, finding);
+pub fn report_access(access: AccessFinding) {
+    report_as(access.finding.severity, &Record::Access(access));
 }
 
-fn report_as(record: fn(Finding) -> Record, finding: Finding) {
-    if finding.severity == Severity::Error {
+fn report_as(severity: Severity, record: &Record) {
+    if severity == Severity::Error {
         FAILED_PROCESS.store(std::process::id(), Ordering::Release);
     }
     Stream::Out.try_flush();
-    write(&record(finding));
+    write(record);
 }
 
 /// Fails the run because offsim cannot do its job, and lets the program handle the error that it gets.

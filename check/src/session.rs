@@ -72,6 +72,22 @@ impl<S: Serialize + DeserializeOwned, G: Serialize + DeserializeOwned> Settings<
     }
 }
 
+/// A finding of a checked build.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AccessFinding {
+    /// What happened.
+    pub finding: Finding,
+    /// For a race between two threads' work, the same told from its other access. Only the source
+    /// can say which of the two comes later in the program.
+    pub reversed: Option<Box<Finding>>,
+}
+
+impl From<Finding> for AccessFinding {
+    fn from(finding: Finding) -> Self {
+        Self { finding, reversed: None }
+    }
+}
+
 /// One line of the journal.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
@@ -82,7 +98,7 @@ pub enum Record {
     /// A bug in the program.
     Finding(Finding),
     /// So many more times that a checked build's access has had this bug.
-    Access(Finding),
+    Access(AccessFinding),
     /// Worth knowing; it does not change the exit status.
     Notice(Message),
     /// offsim cannot do its job.
@@ -94,7 +110,7 @@ impl Record {
     pub fn headline(&self) -> Option<String> {
         match self {
             Self::Attached(_) | Self::OrderLeftToChance => None,
-            Self::Finding(finding) | Self::Access(finding) => {
+            Self::Finding(finding) | Self::Access(AccessFinding { finding, .. }) => {
                 Some(format!("{}: {}", finding.kind, finding.message))
             }
             Self::Notice(message) | Self::Failure(message) => Some(message.message.clone()),
@@ -102,9 +118,10 @@ impl Record {
     }
 
     fn traces(&self) -> Vec<&Trace> {
+        // A reversed race has the same places.
         match self {
             Self::Attached(_) | Self::OrderLeftToChance => Vec::new(),
-            Self::Finding(finding) | Self::Access(finding) => {
+            Self::Finding(finding) | Self::Access(AccessFinding { finding, .. }) => {
                 finding.notes.iter().map(|note| &note.place).chain([&finding.place]).collect()
             }
             Self::Notice(message) | Self::Failure(message) => vec![&message.place],

@@ -10,8 +10,8 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Result, bail};
 use offsim_check::report::{Report, Reporter, SeedOutcome};
 use offsim_check::session::{
-    FAILURE_STATUS, FINDING_STATUS, HostFallback, JournalReader, Record, SETTINGS_VARIABLE,
-    Settings, how_to_build,
+    AccessFinding, FAILURE_STATUS, FINDING_STATUS, HostFallback, JournalReader, Record,
+    SETTINGS_VARIABLE, Settings, how_to_build,
 };
 use offsim_check::{Message, Severity};
 use offsim_hw::Driver;
@@ -145,7 +145,7 @@ impl<'a> Session<'a> {
     fn add(&mut self, record: Record) {
         match &record {
             Record::Attached(executable) => self.note_attached(executable),
-            Record::Finding(it) | Record::Access(it) => {
+            Record::Finding(it) | Record::Access(AccessFinding { finding: it, .. }) => {
                 self.this_run.errors += usize::from(it.severity == Severity::Error)
             }
             Record::Notice(_) => self.this_run.notices += 1,

@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use self::symbols::Symbolizer;
-use crate::session::Record;
+use crate::session::{AccessFinding, Record};
 use crate::{Finding, Kind, Message, Note, Severity};
 
 /// A line of the user's code, as far as it is known.
@@ -24,6 +24,16 @@ pub struct Place {
     pub column: Option<u32>,
     /// The enclosing function.
     pub function: Option<String>,
+}
+
+impl Place {
+    /// Whether it is further down in the same function, or in a region that clang has made of that.
+    fn is_below(&self, other: &Self) -> bool {
+        let function = |place: &Self| {
+            Some(place.function.as_deref()?.split(['.', ' ', '(']).next()?.to_owned())
+        };
+        self.file == other.file && function(self) == function(other) && self.line > other.line
+    }
 }
 
 /// What `--report` writes.
@@ -136,8 +146,12 @@ impl Reporter {
                 }
                 self.if_new(text::finding(&finding)).inspect(|_| self.report.findings.push(finding))
             }
-            Record::Access(finding) => {
+            Record::Access(AccessFinding { finding, reversed }) => {
                 let finding = self.resolve(finding);
+                let reversed =
+                    reversed.map(|it| Finding { count: finding.count, ..self.resolve(*it) });
+                let finding =
+                    reversed.filter(|it| it.place.is_below(&finding.place)).unwrap_or(finding);
                 (!self.count_again(&finding)).then(|| {
                     self.accesses.insert(Site::of(&finding), self.report.findings.len());
                     text::finding(self.report.findings.push_mut(finding))

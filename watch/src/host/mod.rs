@@ -31,6 +31,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use offsim_check::Finding;
+use offsim_check::session::AccessFinding;
 use offsim_instrument::hooks::{Global, Link};
 use offsim_process::memory::PAGE;
 use offsim_runtime::{HostAddr, HostSpan, MemoryModel};
@@ -105,7 +106,7 @@ pub fn existing() -> Option<&'static Watch> {
 ///
 /// # Errors
 /// If its table finds no room in the address space.
-pub fn start(sink: fn(Finding)) -> std::io::Result<&'static Watch> {
+pub fn start(sink: fn(AccessFinding)) -> std::io::Result<&'static Watch> {
     extern "C" fn after_fork() {
         // The shadow is the parent's, and a thread that the child lacks may hold a lock.
         if let Some(watch) = existing().filter(|it| it.machine.get().is_some() || it.is_locked()) {

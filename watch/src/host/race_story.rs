@@ -1,6 +1,7 @@
 //! The words of a finding about a race.
 
 use offsim_check::block::item_label;
+use offsim_check::session::AccessFinding;
 use offsim_check::{Actor, Finding, Kind, Role, Trace};
 
 use super::Machine;
@@ -69,7 +70,13 @@ impl Party {
     }
 }
 
-pub fn tell(Conflict { earlier, later, .. }: &Conflict, machine: Option<&Machine>) -> Finding {
+pub fn tell(conflict: &Conflict, machine: Option<&Machine>) -> AccessFinding {
+    let Conflict { earlier, later, is_across_threads, .. } = conflict;
+    let reversed = is_across_threads.then(|| Box::new(finding(later, earlier, machine)));
+    AccessFinding { finding: finding(earlier, later, machine), reversed }
+}
+
+fn finding(earlier: &Party, later: &Party, machine: Option<&Machine>) -> Finding {
     let name = later.touch.name.or(earlier.touch.name);
     let item = name.map_or_else(|| "data".into(), |_| item_label(name, 0));
     let what = match later.touch.space {

@@ -3,6 +3,7 @@
 //! A stale or undefined value may be the mere consequence of a race that has yet to come to light.
 //! So such a finding waits until that is decided, and is dropped if its data had one.
 
+use offsim_check::session::AccessFinding;
 use offsim_check::{Finding, Kind};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -13,11 +14,11 @@ use crate::bytes::Bytes;
 pub type SiteKey = (usize, Kind);
 
 /// Takes a finding whose count is of the times since it was last given.
-pub type Sink = fn(Finding);
+pub type Sink = fn(AccessFinding);
 
 struct Entry {
     /// Its count is of those not sent yet.
-    finding: Finding,
+    access: AccessFinding,
     sent: u64,
 }
 
@@ -36,9 +37,9 @@ pub struct Reports {
 
 impl Entry {
     fn send(&mut self, sink: Sink) {
-        if self.finding.count > 0 {
-            sink(self.finding.clone());
-            self.sent += std::mem::take(&mut self.finding.count);
+        if self.access.finding.count > 0 {
+            sink(self.access.clone());
+            self.sent += std::mem::take(&mut self.access.finding.count);
         }
     }
 }
@@ -56,17 +57,17 @@ impl Reports {
     pub fn repeat(&self, key: SiteKey, count: u64) -> bool {
         let mut state = self.state.lock();
         let Some(entry) = state.sites.get_mut(&key) else { return false };
-        entry.finding.count += count;
+        entry.access.finding.count += count;
         // So that a crash loses half of the count at most.
-        if entry.sent > 0 && entry.finding.count >= entry.sent {
+        if entry.sent > 0 && entry.access.finding.count >= entry.sent {
             entry.send(self.sink);
         }
         true
     }
 
-    pub fn send(&self, key: SiteKey, finding: Finding) {
+    pub fn send(&self, key: SiteKey, finding: impl Into<AccessFinding>) {
         let mut state = self.state.lock();
-        let entry = state.sites.entry(key).or_insert(Entry { finding, sent: 0 });
+        let entry = state.sites.entry(key).or_insert(Entry { access: finding.into(), sent: 0 });
         entry.send(self.sink);
     }
 
@@ -75,7 +76,7 @@ impl Reports {
         let State { sites, waiting, .. } = &mut *self.state.lock();
         sites.entry(key).or_insert_with(|| {
             waiting.push((key, data));
-            Entry { finding, sent: 0 }
+            Entry { access: finding.into(), sent: 0 }
         });
     }
 

@@ -100,6 +100,7 @@ impl History {
                         earlier: Party { touch: first.clone(), worker: earlier.id.0 },
                         later: Party { touch: touch.clone(), worker: later.id.0 },
                         address,
+                        is_across_threads: earlier.member.is_teammate_of(later.member),
                     })
                 })
             };

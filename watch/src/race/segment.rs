@@ -93,10 +93,25 @@ impl Touch {
     }
 }
 
+/// The implicit task from which a task descends.
+#[derive(Clone, Copy)]
+pub struct Member {
+    /// When its team was forked.
+    pub team: Time,
+    pub began: Time,
+}
+
+impl Member {
+    pub fn is_teammate_of(self, other: Self) -> bool {
+        self.team == other.team && self.began != other.began
+    }
+}
+
 pub struct Segment {
     pub id: SegmentId,
     /// The thread that the program itself started, and from which its task descends.
     pub root: Time,
+    pub member: Member,
     /// For deferred work, when it was submitted.
     pub began: Time,
     pub ended: Time,
@@ -140,6 +155,8 @@ pub struct Conflict {
     pub earlier: Party,
     pub later: Party,
     pub address: usize,
+    /// They descend from two threads of a team, so that order is only the one in time.
+    pub is_across_threads: bool,
 }
 
 #[derive(Clone)]

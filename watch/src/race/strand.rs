@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::family::{Dependence, Family};
 use super::known::{Known, Worker};
-use super::segment::Time;
+use super::segment::{Member, Time};
 use crate::bytes::Bytes;
 
 /// Where several leave what they know.
@@ -19,6 +19,7 @@ pub struct Team {
     pub(super) barriers: [Gathering; 2],
     pub(super) at_fork: Known,
     pub(super) root: Time,
+    pub(super) forked: Time,
     pub(super) storages: [Bytes; 2],
 }
 
@@ -49,6 +50,7 @@ pub struct Strand {
     pub worker: Worker,
     pub known: Known,
     pub root: Time,
+    pub member: Member,
     pub created: Time,
     /// When it was created, or last created a task.
     pub rank: Time,
@@ -67,12 +69,13 @@ pub struct Strand {
 }
 
 impl Strand {
-    pub fn implicit(team: &Team, level: i32) -> Self {
+    pub fn implicit(team: &Team, level: i32, now: Time) -> Self {
         Self {
             worker: Worker::Host,
             known: team.at_fork.clone(),
             root: team.root,
-            created: 0,
+            member: Member { team: team.forked, began: now },
+            created: now,
             rank: 0,
             barriers: team.barriers.clone(),
             phase: 0,
@@ -87,12 +90,12 @@ impl Strand {
     /// The first task of a thread that the program started.
     pub fn root(now: Time) -> Self {
         let (barriers, at_fork, storages) = Default::default();
-        Self::implicit(&Team { barriers, at_fork, root: now, storages }, 0)
+        Self::implicit(&Team { barriers, at_fork, root: now, forked: now, storages }, 0, now)
     }
 
-    pub fn fork(&self) -> Team {
+    pub fn fork(&self, now: Time) -> Team {
         let Self { known, root, storages, .. } = self.clone();
-        Team { barriers: Default::default(), at_fork: known, root, storages }
+        Team { barriers: Default::default(), at_fork: known, root, forked: now, storages }
     }
 
     pub fn family(&mut self) -> &Arc<Mutex<Family>> {
@@ -111,6 +114,7 @@ impl Strand {
             worker,
             known: self.known.clone(),
             root: self.root,
+            member: self.member,
             created: now,
             rank: now,
             barriers: self.barriers.clone(),

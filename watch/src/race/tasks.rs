@@ -225,7 +225,7 @@ impl Order {
             if shared.regions.insert(region) {
                 shared.speculated = 0;
             }
-            thread.strand().fork()
+            thread.strand().fork(shared.history.tick())
         });
         body(team.as_ref());
         let Some(team) = team else { return };
@@ -241,7 +241,8 @@ impl Order {
     pub fn run_member(&'static self, team: &Team, level: i32, body: impl FnOnce()) {
         let frame = frame();
         let began = self.event(|thread, shared| {
-            thread.switch(shared, Some(Strand::implicit(team, level)), frame)
+            let strand = Strand::implicit(team, level, shared.history.tick());
+            thread.switch(shared, Some(strand), frame)
         });
         body();
         if began.is_some() {

@@ -273,6 +273,7 @@ impl Thread {
             self.open = Some(Segment {
                 id,
                 root: strand.root,
+                member: strand.member,
                 began: if strand.worker == Worker::Deferred { strand.created } else { now },
                 ended: Time::MAX,
                 rank: if strand.seat.is_some() { now } else { strand.rank },
