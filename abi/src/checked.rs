@@ -94,6 +94,15 @@ pub fn order() -> Option<&'static Order> {
     host::existing().map(host::Watch::order)
 }
 
+/// Stops looking for races, and says why.
+pub fn ignore_races(why: &str) {
+    if let Some(watch) = host::existing() {
+        watch.ignore_races();
+        let text = format!("the program's races are no longer reported, as {why}");
+        session::notice(Site::UNKNOWN, Message::new(text));
+    }
+}
+
 /// Sends what the checker has kept back.
 pub fn flush() {
     host::existing().inspect(|watch| watch.flush());

@@ -51,6 +51,7 @@ extern "C" fn report() -> ! {
     if let Some(site) = offload::working_for() {
         // The copy that faulted may have a table locked.
         session::claim_ending_within(Duration::from_secs(2));
+        offsim_watch::host::existing().inspect(|watch| watch.release());
         session::stop(offsim_check::host_data_fault(site, access, address));
     }
     session::claim_ending();

@@ -49,7 +49,9 @@ pub fn bounds_of_this_thread() -> std::ops::Range<usize> {
             libc::pthread_attr_destroy(&mut attributes);
         }
     }
-    start as usize..start as usize + len
+    // Without a limit, the first thread's would reach down to the heap, and over what that grows into.
+    let top = start as usize + len;
+    top - len.min(1 << 30)..top
 }
 
 /// Addresses inside the instructions that each frame is executing, innermost first.

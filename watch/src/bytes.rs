@@ -6,6 +6,9 @@ use offsim_process::memory::{PAGE, is_readable};
 /// Of either side: the host's and the devices' addresses never meet.
 pub type Bytes = std::ops::Range<usize>;
 
+/// No program has any beyond. An access that reaches there has a wild length, and is about to fault.
+pub const ADDRESSES: Bytes = 0..1 << 47;
+
 pub fn bytes(start: usize, len: usize) -> Bytes {
     start..start.saturating_add(len)
 }

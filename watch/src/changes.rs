@@ -3,11 +3,11 @@
 //! The two sides of a mapping rightly hold different pointers, whether they were attached or set by
 //! hand. So a pointer is never a change.
 
-use crate::bytes::{Bytes, bytes, moved, pieces};
+use crate::bytes::{ADDRESSES, Bytes, bytes, moved, pieces};
 
 const WORD: usize = size_of::<usize>();
 /// Where devices, libraries and most heaps lie, and few numbers do.
-const ADDRESSES: Bytes = 1 << 44..1 << 47;
+const LIKELY_ADDRESSES: Bytes = 1 << 44..ADDRESSES.end;
 
 /// How exactly changes are told.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum Grain {
 }
 
 fn address_in(value: &[u8]) -> Option<usize> {
-    Some(usize::from_ne_bytes(value.try_into().ok()?)).filter(|it| ADDRESSES.contains(it))
+    Some(usize::from_ne_bytes(value.try_into().ok()?)).filter(|it| LIKELY_ADDRESSES.contains(it))
 }
 
 /// Whether a scalar looks like a pointer.

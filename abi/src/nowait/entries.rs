@@ -62,6 +62,9 @@ pub fn watched(entry: TaskEntry, kind: TaskKind, len: usize) -> TaskEntry {
         }
         position(&all)
     });
+    if index.is_none() {
+        checked::ignore_races(&format!("it has more than {ENTRIES} task constructs"));
+    }
     // SAFETY: the code there passes its two arguments on to `run`, with its index as the third.
     index.map_or(entry, |index| unsafe {
         std::mem::transmute::<usize, TaskEntry>(address_of(index))

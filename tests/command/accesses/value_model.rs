@@ -83,7 +83,9 @@ impl Model {
 
     fn use_on_device(&mut self) {
         let (range, new) = (self.within(&self.mapped.clone()), Some(self.clock + 1));
-        match ['R', 'R', 'W', 'S', 'U', 'V'][self.dice.below(6)] {
+        let op = ['R', 'R', 'W', 'S', 'U', 'V'][self.dice.below(6)];
+        self.is_contested &= !("UV".contains(op) && range == self.mapped);
+        match op {
             'R' => self.read('R', &range, |byte| match byte {
                 Byte { device: Some(None), .. } => Some("uninitialized-read"),
                 Byte { ahead: Some(Side::Host), .. } => Some("stale-on-device"),

@@ -6,11 +6,11 @@ use offsim_instrument::hooks::host::{FORCE, LINE_SHIFT, LINES, LOADS, ORDERS, RE
 use offsim_process::memory::PAGE;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 
-use crate::bytes::{Bytes, common, pieces};
+use crate::bytes::{ADDRESSES, Bytes, common, pieces};
 use crate::race::Recording;
 
 const LINE: usize = 1 << LINE_SHIFT;
-const ADDRESSES: Bytes = 0..LINES * LINE;
+const _: () = assert!(ADDRESSES.end == LINES * LINE);
 /// Out of the way of heaps, libraries and device addresses.
 const PREFERRED_ADDRESS: usize = 0x0700_0000_0000;
 

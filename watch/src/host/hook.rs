@@ -10,7 +10,7 @@ use super::objects::Origin;
 use super::table::Cache;
 use super::writes::{Author, New};
 use super::{Watch, existing};
-use crate::bytes::{Bytes, as_filled, bytes, is_checked_function, words_of};
+use crate::bytes::{ADDRESSES, Bytes, as_filled, bytes, is_checked_function, words_of};
 use crate::race::{Mode, Toucher, stack_at};
 use crate::shadow::Use;
 use crate::{LEFT_FRAMES, busy};
@@ -39,7 +39,9 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
         let range = bytes(address, len);
         // SAFETY: the program is about to do what `op` says.
         unsafe {
-            if !watch.try_scalar(&thread.cache, op, &range, value, code) {
+            if range.end <= ADDRESSES.end
+                && !watch.try_scalar(&thread.cache, op, &range, value, code)
+            {
                 busy::unless_busy(|| watch.perform(&mut thread, op, range, value, code));
             }
         }
@@ -142,7 +144,7 @@ impl Watch {
                 Op::Free => self.free(address, code),
                 // A coroutine's variables lie in the heap.
                 Op::Declared if thread.stack().contains(&address) => {
-                    self.objects.insert(range, Origin::Stack(code));
+                    self.objects.insert(range, Origin::Stack);
                 }
                 Op::Undeclare => {
                     self.objects.remove(address);

@@ -10,7 +10,7 @@ use super::twin::Twin;
 use super::{Machine, Watch};
 use crate::bytes::{Bytes, bytes, content, moved, pieces};
 use crate::changes::{Grain, for_each_change};
-use crate::shadow::{State, Writer};
+use crate::shadow::{Flaw, State, Writer};
 
 impl Watch {
     /// It may write the data from `address` on, even with the values that are there.
@@ -78,7 +78,7 @@ impl Watch {
         let outdate = |run: Bytes| {
             let doubtful = twin.forgiven.lock().first_in(&run).is_some();
             if !doubtful {
-                shadow.set(twin.on_device(&run), State::Stale);
+                shadow.set_flaw(twin.on_device(&run), Flaw::Stale);
                 shadow.set_writers(run, |_| Writer::at(loan.code));
                 self.has_flaws[twin.block.device.0 as usize].set(true);
             }

@@ -68,13 +68,28 @@ impl Watch {
         if let Purpose::Mapped(host) = block.purpose {
             self.remove_twin(machine, block.device, host.0, site);
         }
-        let Some((cell, _)) = self.table.blocks.write().take(&on_device(block.span)) else {
+        // An association may outlive its memory, with nothing left to compare.
+        let range = on_device(block.span);
+        while let Some(twin) = self.twin_in(&range) {
+            twin.is_orphan.set(true);
+            self.remove_twin(machine, twin.block.device, twin.host.start, site);
+        }
+        let Some((cell, _)) = self.table.blocks.write().take(&range) else {
             return;
         };
         match machine.platform.cell_at(block.span.start()) {
             Some(Cell::Slot(_)) => machine.shadow.set_flaw(cell, Flaw::Outside),
             _ => machine.shadow.release(cell),
         }
+    }
+
+    fn twin_in(&self, on_device: &Bytes) -> Option<Arc<Twin>> {
+        self.table
+            .read()
+            .by_device_address()
+            .overlapping(on_device)
+            .next()
+            .map(|(_, twin)| Arc::clone(twin))
     }
 
     fn add_twin(&self, twin: &Arc<Twin>) {
@@ -132,7 +147,7 @@ impl Watch {
                 for (run, _) in outdated.filter(|&(_, state)| {
                     state == State::Synced || variable.is_past_constructors.get()
                 }) {
-                    shadow.set(run, State::Stale);
+                    shadow.set_flaw(run, Flaw::Stale);
                 }
                 shadow.set_writers(part, |_| writer);
                 self.has_flaws[twin.block.device.0 as usize].set(true);
@@ -199,6 +214,8 @@ impl Watch {
             return;
         }
         for run in stale.runs() {
+            // To a kernel that reaches host memory, a mark would make these bytes out of bounds.
+            self.set_defined(&run);
             machine.shadow.set(run.clone(), State::Stale);
             machine.shadow.set_writers(run, &writer);
         }
@@ -269,7 +286,7 @@ impl Watch {
         // SAFETY: as just established.
         unsafe {
             for_each_change(part.start, theirs, content(part), Grain::Byte, |run| {
-                machine.shadow.set(twin.on_device(&run), State::Stale);
+                machine.shadow.set_flaw(twin.on_device(&run), Flaw::Stale);
             });
             twin.fingerprint.retake(part);
         }
@@ -283,6 +300,7 @@ impl Watch {
         busy::unless_busy(|| {
             self.objects.remove(address);
             self.end_object(&bytes(address, len));
+            self.order.forget_awaited(&bytes(address, len));
         });
     }
 }

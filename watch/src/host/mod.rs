@@ -85,11 +85,12 @@ pub struct Watch {
     /// Why the host's bytes are undefined, for the latest that became so.
     undefined: Mutex<VecDeque<(Bytes, Arc<Story>)>>,
     /// Listed ranges whose loads do not call the hook for now.
-    hushed: Mutex<Vec<Bytes>>,
+    hushed: Mutex<FxHashSet<Bytes>>,
     /// The pages that the filter has for that reason.
     contended: Mutex<FxHashSet<usize>>,
     any_is_lent: Flag,
     has_reported_stray_write: Flag,
+    ignores_races: Flag,
     is_stopped: Flag,
 }
 
@@ -136,6 +137,7 @@ pub fn start(sink: fn(AccessFinding)) -> std::io::Result<&'static Watch> {
         contended: Mutex::default(),
         any_is_lent: Flag::default(),
         has_reported_stray_write: Flag::default(),
+        ignores_races: Flag::default(),
         is_stopped: Flag::default(),
     }))
 }
@@ -210,6 +212,16 @@ impl Watch {
         });
     }
 
+    /// Sends the findings that were waiting. It takes no lock that the runtime's work holds.
+    pub fn release(&self) {
+        self.reports.release();
+    }
+
+    /// Reports no more races, as some tasks can no longer be followed.
+    pub fn ignore_races(&self) {
+        self.ignores_races.set(true);
+    }
+
     /// Whether a kernel's write outside its block has been reported at its line. A canary could
     /// only repeat that.
     pub fn has_reported_stray_write(&self) -> bool {
@@ -256,7 +268,7 @@ impl Listener for Races {
     }
 
     fn conflict(&self, conflict: Conflict) {
-        let Some(watch) = existing() else { return };
+        let Some(watch) = existing().filter(|it| !it.ignores_races.get()) else { return };
         watch.reports.note_race(conflict.address);
         let key = race_story::key(&conflict);
         if !watch.reports.repeat(key, 1) {

@@ -9,11 +9,12 @@ const SHARDS: usize = 8;
 /// glibc gives each thread's heap such a range, so threads seldom share a lock.
 const SHARD_SHIFT: u32 = 26;
 
-/// How an object came to be, with the address of the code that made it.
+/// How an object came to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
+    /// By the code at this address.
     Heap(usize),
-    Stack(usize),
+    Stack,
     Global,
 }
 
@@ -43,8 +44,7 @@ impl Objects {
         let shards = (range.start >> SHARD_SHIFT..=range.end >> SHARD_SHIFT).take(SHARDS);
         for mut shard in shards.map(|number| self.0[number % SHARDS].lock()) {
             let before = removed.len();
-            let found =
-                shard.overlapping(range).filter(|(_, origin)| matches!(origin, Origin::Stack(_)));
+            let found = shard.overlapping(range).filter(|(_, origin)| **origin == Origin::Stack);
             removed.extend(found.map(|(object, _)| object));
             removed[before..].iter().for_each(|object| _ = shard.remove(object.start));
         }

@@ -66,13 +66,13 @@ impl Watch {
             && !coverage.all_twins().any(has_newer)
         {
             self.filter.remove(range, Reason::Suspect, |reach| !covers(range, &reach));
-            hushed.push(range.clone());
+            hushed.insert(range.clone());
         }
     }
 
     /// Call it when a device has written.
     pub(super) fn end_hush(&self) {
-        for range in self.hushed.lock().drain(..) {
+        for range in self.hushed.lock().drain() {
             self.filter
                 .parts(&range, Reason::Listed)
                 .for_each(|part| self.filter.add(&part, Reason::Suspect));

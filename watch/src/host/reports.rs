@@ -3,6 +3,8 @@
 //! A stale or undefined value may be the mere consequence of a race that has yet to come to light.
 //! So such a finding waits until that is decided, and is dropped if its data had one.
 
+use std::collections::hash_map;
+
 use offsim_check::session::AccessFinding;
 use offsim_check::{Finding, Kind};
 use parking_lot::Mutex;
@@ -44,6 +46,19 @@ impl Entry {
     }
 }
 
+impl State {
+    /// Gives the entry if it is new. Another thread may have been faster.
+    fn enter(&mut self, key: SiteKey, access: AccessFinding) -> Option<&mut Entry> {
+        match self.sites.entry(key) {
+            hash_map::Entry::Vacant(new) => Some(new.insert(Entry { access, sent: 0 })),
+            hash_map::Entry::Occupied(known) => {
+                known.into_mut().access.finding.count += access.finding.count;
+                None
+            }
+        }
+    }
+}
+
 impl Reports {
     pub fn new(sink: Sink) -> Self {
         Self { state: Mutex::default(), sink }
@@ -66,18 +81,17 @@ impl Reports {
     }
 
     pub fn send(&self, key: SiteKey, finding: impl Into<AccessFinding>) {
-        let mut state = self.state.lock();
-        let entry = state.sites.entry(key).or_insert(Entry { access: finding.into(), sent: 0 });
-        entry.send(self.sink);
+        if let Some(entry) = self.state.lock().enter(key, finding.into()) {
+            entry.send(self.sink);
+        }
     }
 
     /// Keeps a finding about `data` until [`Reports::release`].
     pub fn hold(&self, key: SiteKey, finding: Finding, data: Bytes) {
-        let State { sites, waiting, .. } = &mut *self.state.lock();
-        sites.entry(key).or_insert_with(|| {
-            waiting.push((key, data));
-            Entry { access: finding.into(), sent: 0 }
-        });
+        let mut state = self.state.lock();
+        if state.enter(key, finding.into()).is_some() {
+            state.waiting.push((key, data));
+        }
     }
 
     pub fn note_race(&self, address: usize) {

@@ -78,6 +78,7 @@ impl Watch {
             (unsafe { (address as *const [u8; LEN]).read() }, twin.on_device(&range));
         match shadow.uniform(on_device.start, LEN) {
             None | Some(State::Newest) => return false,
+            Some(State::Synced) if shadow.has_taint() => return false,
             _ if old == new => return true,
             Some(State::Undefined) => {}
             Some(state) => {

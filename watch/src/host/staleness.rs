@@ -80,9 +80,7 @@ impl Machine {
                         && shadow.parts(twin.on_device(run), State::Newest).next().is_some()
                 }
                 Cause::Lost(ghost) => {
-                    ghost
-                        .fingerprint
-                        .verify(run, |line| shadow.set(common(&line, &ghost.host), State::Newest));
+                    ghost.fingerprint.verify(run, |line| shadow.set(line, State::Newest));
                     shadow.parts(run.clone(), State::Stale).next().is_some()
                 }
             }

@@ -342,7 +342,7 @@ pub fn longer_than_object(
             format!("{size} allocated on the host"),
             host_trace(&[code]),
         ),
-        Origin::Stack(_) => finding.detail(format!("that is a local variable of {size}")),
+        Origin::Stack => finding.detail(format!("that is a local variable of {size}")),
         Origin::Global => finding.detail(format!("that is a global variable of {size}")),
     };
     finding.about(name).help(help)

@@ -37,9 +37,13 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Enough to pay for a look at all of its states.
+    /// Enough to pay for a look at all of its states. A short range has no line to itself.
+    #[inline]
     fn many_loads(&self) -> usize {
-        self.range.len() / 64 + 64
+        match self.range.len() {
+            ..512 => usize::MAX,
+            len => len / 64 + 64,
+        }
     }
 
     /// Counts a load. Gives whether there have been many.

@@ -156,6 +156,9 @@ impl Watch {
         let (shadow, source, destination) = (machine.shadow, copy.source(), copy.destination());
         twin.is_orphan.set(false);
         twin.dealings.lock().down.note(copy.site, destination.clone());
+        // An update is asked for, and may be meant to undo what the host did.
+        let loses_writes =
+            copy.construct.is_some_and(|it| it != Construct::Update) && !twin.is_contested.get();
         if destination == twin.host {
             twin.device_authors.clear();
             twin.note_in_step();
@@ -164,9 +167,6 @@ impl Watch {
         if self.table.read().ghosts.overlapping(&destination).next().is_some() {
             self.overwrite_ghosts(machine, &destination);
         }
-        // An update is asked for, and may be meant to undo what the host did.
-        let loses_writes =
-            copy.construct.is_some_and(|it| it != Construct::Update) && !twin.is_contested.get();
         let (mut lost, mut written) = (ByteSet::default(), None::<Bytes>);
         for (run, state) in shadow.states(source.clone()) {
             match state {

@@ -104,6 +104,7 @@ impl Twin {
     /// All of it has been copied.
     pub fn note_in_step(&self) {
         self.is_unfollowed.set(false);
+        self.is_contested.set(false);
         *self.forgiven.lock() = ByteSet::default();
     }
 

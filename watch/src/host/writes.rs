@@ -8,7 +8,7 @@ use super::twin::{Declared, Twin};
 use super::{Machine, Watch};
 use crate::bytes::{Bytes, content, moved};
 use crate::changes::{Grain, for_each_change, is_change};
-use crate::shadow::{State, Writer};
+use crate::shadow::{Flaw, State, Writer};
 
 /// What is written.
 #[derive(Clone, Copy)]
@@ -151,7 +151,7 @@ impl Watch {
                 shadow.set(run, State::Synced);
             }
             change.for_each_difference(reference, |part| {
-                shadow.set(twin.on_device(&part), State::Stale);
+                shadow.set_flaw(twin.on_device(&part), Flaw::Stale);
                 shadow.set_writers(part, |_| writer);
                 is_outdated = true;
                 if state == State::Newest {

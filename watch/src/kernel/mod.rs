@@ -11,7 +11,9 @@ use offsim_process::stack::Stack;
 use offsim_runtime::device::Access;
 use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
 
-use crate::bytes::{Bytes, as_filled, bytes, content, is_checked_function, moved, words_of};
+use crate::bytes::{
+    ADDRESSES, Bytes, as_filled, bytes, content, is_checked_function, moved, words_of,
+};
 use crate::changes::{Grain, for_each_change, is_pointer};
 use crate::race::Mode;
 use crate::shadow::mailbox::Report;
@@ -60,6 +62,9 @@ struct Call {
 unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: Op, code: usize) {
     let Some(shadow) = shadow::existing() else { return };
     let range = bytes(address, len);
+    if range.end > ADDRESSES.end {
+        return;
+    }
     if shadow.wants_all() {
         footprint::note(shadow, op, &range, value, code);
     }

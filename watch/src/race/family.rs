@@ -83,7 +83,10 @@ impl Family {
 
     /// What a `taskwait` comes after. Later children learn it from their parent.
     pub fn await_all(&mut self) -> Known {
-        self.locations.clear();
+        // An undeferred task's wait is taken for its parent's, whose other children may go on.
+        if self.unfinished_dependents == 0 {
+            self.locations.clear();
+        }
         self.ended.clone()
     }
 }

@@ -36,6 +36,7 @@ pub(crate) use self::segment::{Conflict, Mode, Party, Space, Touch, Toucher};
 use self::strand::Strand;
 pub use self::strand::Team;
 pub use self::tasks::{Construct, Submitted, TaskKind, Wait};
+use crate::bytes::Bytes;
 
 /// Which of the host's accesses are wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -140,6 +141,15 @@ impl Order {
 
     pub(crate) fn is_locked(&self) -> bool {
         self.shared.is_locked()
+    }
+
+    /// Forgets the work on `range` that somebody has waited for, as code without hooks frees that.
+    /// It does not use this thread's state.
+    pub(crate) fn forget_awaited(&self, range: &Bytes) {
+        if self.is_recording() {
+            let history = &mut self.shared.lock().history;
+            history.forget(Worker::Deferred, |it| it.awaited.is_some() && it.reaches(range));
+        }
     }
 
     /// Whether no race that has happened can still come to light.

@@ -15,6 +15,8 @@ use super::{
 };
 use crate::bytes::{Bytes, overlap};
 
+/// A loop of large kernels would fill one segment without end.
+const MOST_TOUCHES: usize = 4096;
 const SIGNED: usize = 16;
 /// A thread tells of its accesses after so many.
 const BATCH: usize = 1 << 14;
@@ -136,6 +138,9 @@ impl Order {
                 if touch.space == Space::Memory {
                     self.listener.contend(&bytes);
                 }
+            }
+            if thread.open.as_ref().is_some_and(|it| it.touches.len() >= MOST_TOUCHES) {
+                thread.close(&mut self.shared.lock());
             }
             if !bytes.is_empty() {
                 let index = thread.index_of(touch);

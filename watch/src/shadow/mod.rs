@@ -112,7 +112,8 @@ impl Writer {
 struct Header {
     slots_used: AtomicUsize,
     fresh_byte: AtomicU8,
-    /// Until then no `Undefined` byte has a mark, and their pages need not be touched.
+    /// Until then no byte of a block has a mark, and their pages need not be touched. Afterwards
+    /// any may have one left, which only [`Shadow::set_flaw`] takes away.
     has_taint: AtomicBool,
     launches: AtomicU64,
     carries: Carries,
@@ -323,7 +324,8 @@ impl Shadow {
         runs(range, first_run).filter_map(|(run, flaw)| Some((run, flaw?)))
     }
 
-    fn has_taint(&self) -> bool {
+    #[inline]
+    pub fn has_taint(&self) -> bool {
         self.header().has_taint.load(Relaxed)
     }
 

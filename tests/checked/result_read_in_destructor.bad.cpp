@@ -1,0 +1,17 @@
+// expect: stale-on-host
+// A static object checks a result when the program ends.
+#include <cstdlib>
+
+static int total;
+
+static struct Audit {
+  ~Audit() {
+    if (total != 5) // <- here
+      std::_Exit(1);
+  }
+} audit;
+
+int main() {
+#pragma omp target map(to: total)
+  total += 5;
+}
