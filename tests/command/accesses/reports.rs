@@ -73,6 +73,15 @@ fn a_checked_signal_handler_may_interrupt_the_checker() {
 }
 
 #[test]
+fn on_a_drivers_gpu_a_notice_says_that_nothing_is_checked() {
+    let run = Scratch::new().run(["--driver", "cuda", "--device", "cuda:0", &PROGRAM, "nothing"]);
+    assert_eq!(run.status, 0, "{run:#?}");
+    assert!(
+        run.report.notices.iter().any(|it| it.message.contains("checked only on a `sim:` device"))
+    );
+}
+
+#[test]
 fn a_source_file_is_built_with_hooks() {
     let source = "tests/checked/tally_mapped_from.bad.c";
     let wanted = Some(("uninitialized-read".into(), line_of(source, "<- here")));

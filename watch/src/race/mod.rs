@@ -8,6 +8,7 @@
 //! No access is recorded in a program without deferred work, nor while it has one thread and has
 //! waited for all its work. See `Recording`.
 
+mod accesses;
 mod authors;
 mod byte_set;
 mod family;

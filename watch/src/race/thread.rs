@@ -13,13 +13,9 @@ use super::strand::Strand;
 use super::{
     ByteSet, Conflict, Mode, Order, Runs, Shared, Space, Touch, Toucher, frames_from, stack_at,
 };
-use crate::bytes::{Bytes, overlap};
+use crate::bytes::Bytes;
 
-/// A loop of large kernels would fill one segment without end.
-const MOST_TOUCHES: usize = 4096;
 const SIGNED: usize = 16;
-/// A thread tells of its accesses after so many.
-const BATCH: usize = 1 << 14;
 
 thread_local! {
     static THREAD: RefCell<Option<Thread>> = const { RefCell::new(None) };
@@ -30,16 +26,16 @@ pub struct Thread {
     /// Innermost last, as a thread that waits runs other tasks. Never empty.
     pub strands: Vec<Strand>,
     pub stack: Bytes,
-    open: Option<Segment>,
+    pub open: Option<Segment>,
     /// The epoch in which that was opened.
-    epoch: Time,
-    runs: Runs,
+    pub epoch: Time,
+    pub runs: Runs,
     /// Since it last told of them.
-    accesses: usize,
+    pub accesses: usize,
     /// The index of each instruction's touch; `None` if it has been reported.
     sites: FxHashMap<(usize, Mode), Option<usize>>,
     /// The version of the locks' knowledge that it last shared, and its segment then.
-    shared_with_locks: Option<(u64, Option<SegmentId>)>,
+    pub shared_with_locks: Option<(u64, Option<SegmentId>)>,
     /// Whether others may know the open segment already.
     is_disclosed: bool,
     /// The serials of the latest sets of authors that have the open segment.
@@ -88,128 +84,6 @@ impl Order {
         };
         THREAD.try_with(run) == Ok(true)
     }
-
-    /// Records a read or write by the host's code, if that has just made another.
-    #[inline(always)]
-    pub(crate) fn try_access(&self, code: usize, mode: Mode, range: &Bytes) -> bool {
-        self.try_on_thread(|thread| {
-            thread.accesses += 1;
-            thread.accesses < BATCH
-                && thread.epoch == self.epoch.load(Relaxed)
-                && (thread.runs.extend(code, mode, range)
-                    || thread
-                        .runs
-                        .site(code, mode)
-                        .map(|site| thread.add_run(code, mode, site, range.clone()))
-                        .is_some())
-        })
-    }
-
-    /// Records an access by the host's code.
-    pub(crate) fn access(&'static self, code: usize, mode: Mode, range: Bytes) {
-        if mode == Mode::Atomic {
-            let epoch = self.epoch.load(Relaxed);
-            if self.host_atomic.load(Relaxed) != epoch {
-                self.host_atomic.store(epoch, Relaxed);
-            }
-            return;
-        }
-        self.on_thread(|thread| {
-            thread.accesses += 1;
-            if thread.accesses >= BATCH {
-                let shared = &mut self.shared.lock();
-                shared.speculated += std::mem::take(&mut thread.accesses);
-                self.update_recording(shared);
-            }
-            if thread.epoch != self.epoch.load(Relaxed) || !thread.runs.extend(code, mode, &range) {
-                thread.start_run(code, mode, range);
-            }
-        });
-    }
-
-    /// Records what the runtime or a kernel did for this thread's task.
-    pub(crate) fn touch(&'static self, touch: Touch, mut bytes: ByteSet) {
-        self.on_thread(|thread| {
-            if thread.strand().worker == Worker::Deferred {
-                let storages = &thread.strand().storages;
-                if storages.iter().any(|storage| bytes.first_in(storage).is_some()) {
-                    bytes = outside(&bytes, storages);
-                }
-                if touch.space == Space::Memory {
-                    self.listener.contend(&bytes);
-                }
-            }
-            if thread.open.as_ref().is_some_and(|it| it.touches.len() >= MOST_TOUCHES) {
-                thread.close(&mut self.shared.lock());
-            }
-            if !bytes.is_empty() {
-                let index = thread.index_of(touch);
-                let known = &mut thread.segment().touches[index].1;
-                match known.is_empty() {
-                    true => *known = bytes,
-                    false => bytes.runs().for_each(|run| known.insert(run)),
-                }
-            }
-        });
-    }
-
-    pub(crate) fn is_deferred(&'static self) -> bool {
-        self.on_thread(|thread| thread.strand().worker == Worker::Deferred) == Some(true)
-    }
-
-    /// Compares what this thread has done so far.
-    pub(crate) fn judge_so_far(&'static self) {
-        self.on_thread(|thread| thread.close(&mut self.shared.lock()));
-    }
-
-    /// Takes and releases the one lock that stands for all.
-    pub fn synchronize(&'static self) {
-        self.on_thread(|thread| {
-            let segment = thread.open.as_ref().map(|segment| segment.id);
-            if thread.shared_with_locks != Some((self.lock_version.load(Relaxed), segment)) {
-                let shared = &mut self.shared.lock();
-                let before = shared.by_locks.clone();
-                shared.by_locks.join(thread.disclose());
-                let changes = u64::from(shared.by_locks != before);
-                let version = self.lock_version.fetch_add(changes, Relaxed) + changes;
-                thread.learn(shared, before);
-                thread.shared_with_locks = Some((version, segment));
-            }
-        });
-    }
-
-    /// A data construct drops references. Whoever drops the last comes after all who held one.
-    pub(crate) fn unmap(&'static self) {
-        self.on_thread(|thread| {
-            let shared = &mut self.shared.lock();
-            let others = shared.by_unmapping.clone();
-            if thread.strand().worker == Worker::Host {
-                shared.by_unmapping.join(thread.disclose());
-            }
-            thread.learn(shared, others);
-        });
-    }
-
-    /// Records that `range` is freed. Its addresses may be those of another object next.
-    pub(crate) fn free(&'static self, range: Bytes, by: impl FnOnce() -> Toucher) {
-        let Some(true) = self.on_thread(|thread| {
-            let (shared, known) = (&mut self.shared.lock(), thread.disclose());
-            shared.by_freeing.join_part(known, Worker::Host);
-            shared.history.forget(Worker::Deferred, |it| known.has(it.id) && it.reaches(&range));
-            shared.has_deferred()
-        }) else {
-            return;
-        };
-        let touch = Touch { by: by(), mode: Mode::Write, space: Space::Memory, name: None };
-        self.touch(touch, range.into());
-        self.on_thread(|thread| {
-            self.shared.lock().by_freeing.join_part(thread.disclose(), Worker::Host);
-        });
-    }
-}
-
-fn outside(bytes: &ByteSet, storages: &[Bytes]) -> ByteSet {
-    bytes.runs().filter(|run| !storages.iter().any(|storage| overlap(storage, run))).collect()
 }
 
 impl Thread {
@@ -237,7 +111,7 @@ impl Thread {
     }
 
     /// What it knows, for others to learn. That has the open segment, which saves ending it.
-    fn disclose(&mut self) -> &Known {
+    pub fn disclose(&mut self) -> &Known {
         self.is_disclosed = true;
         &self.strand().known
     }
@@ -264,7 +138,7 @@ impl Thread {
     }
 
     /// The open segment, which belongs to this epoch unless it is deferred work.
-    fn segment(&mut self) -> &mut Segment {
+    pub fn segment(&mut self) -> &mut Segment {
         let order = self.order;
         let is_current = |it: &Segment| it.is_deferred() || self.epoch == order.epoch.load(Relaxed);
         if !self.open.as_ref().is_some_and(is_current) {
@@ -291,7 +165,7 @@ impl Thread {
     }
 
     /// A loop of constructs adds to the same few.
-    fn index_of(&mut self, touch: Touch) -> usize {
+    pub fn index_of(&mut self, touch: Touch) -> usize {
         const RECENT: usize = 64;
         let touches = &mut self.segment().touches;
         let mut recent = touches.iter().enumerate().rev().take(RECENT);
@@ -303,7 +177,7 @@ impl Thread {
         )
     }
 
-    fn start_run(&mut self, code: usize, mode: Mode, range: Bytes) {
+    pub fn start_run(&mut self, code: usize, mode: Mode, range: Bytes) {
         // A target task's own code only prepares its call, and a kernel's thread has its own log.
         if self.strand().worker == Worker::Deferred || offsim_sim::is_kernel_thread() {
             return;
@@ -321,7 +195,7 @@ impl Thread {
     }
 
     #[inline(never)]
-    fn add_run(&mut self, code: usize, mode: Mode, site: usize, range: Bytes) {
+    pub fn add_run(&mut self, code: usize, mode: Mode, site: usize, range: Bytes) {
         if let Some(((site, run), open)) =
             self.runs.start(code, mode, site, range).zip(self.open.as_mut())
         {
