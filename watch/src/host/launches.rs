@@ -52,12 +52,6 @@ impl Watch {
         args: &[usize],
     ) -> Option<Tag> {
         let number = machine.shadow.count_launch() as usize;
-        self.sign_launch(device, region, args);
-        if !self.checked_kernels.read().contains(&region.kernel) {
-            self.forgive_device(machine, device);
-        } else {
-            self.recall_loans(machine, device);
-        }
         let (mut mailboxes, is_recording) = (self.mailboxes.lock(), self.recording().is_some());
         let index = mailboxes.idle.pop().unwrap_or_else(|| {
             mailboxes.made += 1;
@@ -67,6 +61,14 @@ impl Watch {
         machine.shadow.mailbox(index).reset(is_recording);
         mailboxes.recording += usize::from(is_recording);
         machine.shadow.want_all(mailboxes.recording > 0);
+        drop(mailboxes);
+
+        self.sign_launch(device, region, args);
+        if !self.checked_kernels.read().contains(&region.kernel) {
+            self.forgive_device(machine, device);
+        } else {
+            self.recall_loans(machine, device);
+        }
         let tag = Tag::new(number * Mailbox::COUNT + index);
         tag_next_launch(tag);
         tag
@@ -77,6 +79,15 @@ impl Watch {
         let entries = self.table.read();
         let twins = entries.by_device_address();
         twins.at(pointer).map(|(_, twin)| twin).or_else(|| twins.next_after(pointer)).cloned()
+    }
+
+    /// Authors are forgotten only so. A running kernel may yet write, and its reads are judged at its
+    /// end. None begins during `body`.
+    pub(super) fn unless_kernels_run(&self, body: impl FnOnce()) {
+        let mailboxes = self.mailboxes.lock();
+        if mailboxes.idle.len() == mailboxes.made {
+            body();
+        }
     }
 
     /// Makes this thread an author of all that the kernel may write.

@@ -111,8 +111,6 @@ impl Watch {
 
     /// A routine has written device memory.
     pub(super) fn filled(&'static self, machine: &Machine, range: Bytes, site: &'static Site) {
-        machine.shadow.set(range.clone(), State::Newest);
-        self.end_hush();
         let twins: Vec<_> = self
             .table
             .read()
@@ -125,6 +123,8 @@ impl Watch {
             twin.dealings.lock().by_routine = Some(site);
             self.order.sign(&twin.device_authors);
         }
+        machine.shadow.set(range, State::Newest);
+        self.end_hush();
     }
 
     fn uploaded(&'static self, machine: &Machine, device: DeviceId, copy: &Transfer) {
@@ -139,7 +139,7 @@ impl Watch {
             twin.is_orphan.set(false);
             twin.dealings.lock().up.note(copy.site, source.clone());
             if source == twin.host {
-                twin.host_authors.clear();
+                self.unless_kernels_run(|| twin.host_authors.clear());
                 twin.is_replica.set(false);
                 twin.note_in_step();
             }
@@ -160,7 +160,7 @@ impl Watch {
         let loses_writes =
             copy.construct.is_some_and(|it| it != Construct::Update) && !twin.is_contested.get();
         if destination == twin.host {
-            twin.device_authors.clear();
+            self.unless_kernels_run(|| twin.device_authors.clear());
             twin.note_in_step();
         }
         self.set_defined(&destination);

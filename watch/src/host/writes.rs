@@ -151,9 +151,12 @@ impl Watch {
                 shadow.set(run, State::Synced);
             }
             change.for_each_difference(reference, |part| {
+                // First, as a running kernel may read the bytes and end at once.
+                if !std::mem::replace(&mut is_outdated, true) {
+                    self.order.sign(&twin.host_authors);
+                }
                 shadow.set_flaw(twin.on_device(&part), Flaw::Stale);
                 shadow.set_writers(part, |_| writer);
-                is_outdated = true;
                 if state == State::Newest {
                     twin.is_contested.set(true);
                 }
@@ -161,7 +164,6 @@ impl Watch {
         }
         if is_outdated {
             self.has_flaws[twin.block.device.0 as usize].set(true);
-            self.order.sign(&twin.host_authors);
         }
     }
 
