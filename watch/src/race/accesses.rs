@@ -66,8 +66,7 @@ impl Order {
                 thread.close(&mut self.shared.lock());
             }
             if !bytes.is_empty() {
-                let index = thread.index_of(touch);
-                let known = &mut thread.segment().touches[index].1;
+                let known = thread.segment().bytes_of(touch);
                 match known.is_empty() {
                     true => *known = bytes,
                     false => bytes.runs().for_each(|run| known.insert(run)),

@@ -130,6 +130,18 @@ impl Segment {
         self.id.0 == Worker::Deferred
     }
 
+    /// What `touch` has reached so far. A loop of constructs adds to the same few.
+    pub fn bytes_of(&mut self, touch: Touch) -> &mut ByteSet {
+        const RECENT: usize = 64;
+        let mut recent = self.touches.iter().enumerate().rev().take(RECENT);
+        let index = recent.find_map(|(index, (known, _))| (*known == touch).then_some(index));
+        let index = index.unwrap_or_else(|| {
+            self.touches.push((touch, ByteSet::default()));
+            self.touches.len() - 1
+        });
+        &mut self.touches[index].1
+    }
+
     pub fn weight(&self) -> usize {
         self.touches.iter().map(|(_, bytes)| size_of::<(Touch, ByteSet)>() + bytes.weight()).sum()
     }

@@ -137,7 +137,8 @@ impl Thread {
         Some(id)
     }
 
-    /// The open segment, which belongs to this epoch unless it is deferred work.
+    /// The open segment, which belongs to this epoch unless it is deferred work. Any thread can
+    /// start an epoch, so two calls in a row may give different ones.
     pub fn segment(&mut self) -> &mut Segment {
         let order = self.order;
         let is_current = |it: &Segment| it.is_deferred() || self.epoch == order.epoch.load(Relaxed);
@@ -162,19 +163,6 @@ impl Thread {
             });
         }
         self.open.as_mut().expect("it was just opened")
-    }
-
-    /// A loop of constructs adds to the same few.
-    pub fn index_of(&mut self, touch: Touch) -> usize {
-        const RECENT: usize = 64;
-        let touches = &mut self.segment().touches;
-        let mut recent = touches.iter().enumerate().rev().take(RECENT);
-        recent.find_map(|(index, (known, _))| (*known == touch).then_some(index)).unwrap_or_else(
-            || {
-                touches.push((touch, ByteSet::default()));
-                touches.len() - 1
-            },
-        )
     }
 
     pub fn start_run(&mut self, code: usize, mode: Mode, range: Bytes) {
