@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::lifetimes::on_device;
 use super::twin::Twin;
 use super::{Machine, Watch};
-use crate::bytes::bytes;
+use crate::bytes::{Bytes, bytes};
 use crate::kernel::footprint::{self, Touched};
 use crate::race::Toucher;
 use crate::shadow::mailbox::Mailbox;
@@ -26,21 +26,19 @@ pub struct Mailboxes {
 
 impl Watch {
     pub(super) fn twin_at(&self, device_address: usize) -> Option<Arc<Twin>> {
-        self.table.read().by_device_address().at(device_address).map(|(_, twin)| Arc::clone(twin))
+        self.twin_in(&bytes(device_address, 1))
+    }
+
+    pub(super) fn twin_in(&self, on_device: &Bytes) -> Option<Arc<Twin>> {
+        let entries = self.table.read();
+        entries.by_device_address().overlapping(on_device).next().map(|(_, twin)| Arc::clone(twin))
     }
 
     /// The block that an address is in or just beside.
     pub(super) fn block_at(&self, address: usize) -> Option<Block> {
         let in_cell = || self.table.blocks.read().at(address).map(|(_, block)| *block);
         let before = bytes(address.saturating_sub(GLOBAL_PADDING), GLOBAL_PADDING);
-        let declared = || {
-            self.table
-                .read()
-                .by_device_address()
-                .overlapping(&before)
-                .next()
-                .map(|(_, twin)| twin.block)
-        };
+        let declared = || self.twin_in(&before).map(|twin| twin.block);
         self.twin_at(address).map(|twin| twin.block).or_else(in_cell).or_else(declared)
     }
 
@@ -162,9 +160,7 @@ impl Watch {
                 &Toucher::Kernel { device, frames, site },
             );
         }
-        for (report, count) in mailbox.reports() {
-            self.judge(machine, device, report, count, site);
-        }
+        mailbox.tallies().iter().for_each(|tally| self.judge(machine, device, tally, site));
         if mailbox.has_tainted() {
             self.forgive_taint(machine, device);
         }

@@ -83,15 +83,6 @@ impl Watch {
         }
     }
 
-    fn twin_in(&self, on_device: &Bytes) -> Option<Arc<Twin>> {
-        self.table
-            .read()
-            .by_device_address()
-            .overlapping(on_device)
-            .next()
-            .map(|(_, twin)| Arc::clone(twin))
-    }
-
     fn add_twin(&self, twin: &Arc<Twin>) {
         let mut entries = self.table.write();
         self.list(&twin.host);
@@ -180,7 +171,7 @@ impl Watch {
         let Some(twin) = self.table.write().remove_twin(device, host) else { return };
         let (shadow, range) = (machine.shadow, twin.on_device(&twin.host));
         if !twin.is_orphan.get()
-            && shadow.parts(range.clone(), State::Newest).next().is_some()
+            && shadow.has(range.clone(), State::Newest)
             && self.is_readable(&twin.host)
         {
             let mut stale = ByteSet::default();

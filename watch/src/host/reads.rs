@@ -58,9 +58,7 @@ impl Watch {
     #[cold]
     fn hush(&self, machine: &Machine, coverage: &Coverage) {
         let (mut hushed, range) = (self.hushed.lock(), &coverage.range);
-        let has_newer = |twin: &Twin| {
-            machine.shadow.parts(twin.on_device(range), State::Newest).next().is_some()
-        };
+        let has_newer = |twin: &Twin| machine.shadow.has(twin.on_device(range), State::Newest);
         if let Some(_unchanging) = self.table.read_if_current(coverage)
             && coverage.ghost.is_none()
             && !coverage.all_twins().any(has_newer)

@@ -77,11 +77,11 @@ impl Machine {
                         self.compare_declared(twin, run);
                     }
                     twin.device_content(run).is_none_or(|theirs| is_change(content(run), theirs))
-                        && shadow.parts(twin.on_device(run), State::Newest).next().is_some()
+                        && shadow.has(twin.on_device(run), State::Newest)
                 }
                 Cause::Lost(ghost) => {
                     ghost.fingerprint.verify(run, |line| shadow.set(line, State::Newest));
-                    shadow.parts(run.clone(), State::Stale).next().is_some()
+                    shadow.has(run.clone(), State::Stale)
                 }
             }
         }
@@ -150,8 +150,7 @@ impl Machine {
     /// The host's side is readable.
     pub(super) unsafe fn for_each_newer(&self, twin: &Twin, visit: impl FnMut(Bytes)) {
         const STEP: usize = 64 << 10;
-        let is_written =
-            |part: &Bytes| self.shadow.parts(twin.on_device(part), State::Newest).next().is_some();
+        let is_written = |part: &Bytes| self.shadow.has(twin.on_device(part), State::Newest);
         // SAFETY: as this function requires.
         unsafe {
             for part in pieces(twin.host.clone(), STEP).filter(is_written) {

@@ -10,7 +10,7 @@ use super::{Machine, Watch, stories};
 use crate::bytes::{Bytes, bytes, content};
 use crate::changes::is_change;
 use crate::race::frames_from;
-use crate::shadow::mailbox::Report;
+use crate::shadow::mailbox::{Report, Tally};
 use crate::shadow::{Flaw, State};
 
 impl Watch {
@@ -18,31 +18,21 @@ impl Watch {
         &'static self,
         machine: &Machine,
         device: DeviceId,
-        report: &Report,
-        count: u64,
+        tally: &Tally,
         site: &'static Site,
     ) {
-        let origin = report.carry.map_or(report.address, |carry| carry.origin);
+        let Some(report) = &self.first_guilty(machine, tally) else { return };
+        let (origin, count) = (report.origin(), tally.count());
         let (twin, block) = (self.twin_at(origin), self.block_at(origin));
-        let story = match (report.flaw, &twin) {
-            (Flaw::Stale | Flaw::Tainted, Some(twin))
-                if !self.order.follows(&twin.host_authors) =>
-            {
-                return;
-            }
-            (Flaw::Outside, _) => {
+        let story = match report.flaw {
+            Flaw::Outside => {
                 let is_in_pool = machine.platform.is_in_pools(report.address);
                 stories::outside(device, report, self.block_at(report.address).as_ref(), is_in_pool)
             }
-            (Flaw::Undefined, _) => {
+            Flaw::Undefined => {
                 stories::undefined_on_device(device, block.as_ref(), twin.as_deref())
             }
-            (Flaw::Stale, Some(twin)) if self.is_excused(machine, twin, report) => return,
-            // Host memory that a kernel reaches in place.
-            (Flaw::Stale, None) => return,
-            (Flaw::Stale | Flaw::Tainted, _) => {
-                stories::newer_on_host(device, twin.as_deref(), origin)
-            }
+            Flaw::Stale | Flaw::Tainted => stories::newer_on_host(device, twin.as_deref(), origin),
         };
         if (report.flaw, report.access) == (Flaw::Outside, Access::Write) {
             self.has_reported_stray_write.set(true);
@@ -75,20 +65,40 @@ impl Watch {
         }
     }
 
-    /// Whether a stale read is part of a correct pattern after all.
-    fn is_excused(&self, machine: &Machine, twin: &Twin, report: &Report) -> bool {
-        let read = bytes(report.address, report.len.min(twin.block.span.end().0 - report.address));
-        let is_still_stale = machine.shadow.parts(read.clone(), State::Stale).next().is_some();
-        if !is_still_stale {
-            // Each device adds to a version of its own.
-            return twin.dealings.lock().from_peer.is_some();
-        }
-        // Both sides have given a variable the same value.
-        let (device, host) = (twin.block.device.0 as usize, twin.on_host(&read));
-        let theirs =
-            || machine.platform.read_global(device, DeviceAddr(read.start).span(read.len()));
-        // SAFETY: only a `declare target` variable has no view, and it lives while it is mapped.
-        twin.view.get().is_none()
-            && theirs().is_some_and(|theirs| !is_change(unsafe { content(&host) }, &theirs))
+    /// A site's first access that no correct pattern explains.
+    fn first_guilty(&'static self, machine: &Machine, tally: &Tally) -> Option<Report> {
+        let first = *tally.first();
+        let later = tally.stale_runs().map(|run| {
+            let carry = machine.shadow.carry_at(run.start).filter(|_| first.flaw != Flaw::Stale);
+            Report { address: run.start, len: run.len(), carry, ..first }
+        });
+        std::iter::once(first).chain(later).find(|report| !self.is_excused(machine, report))
     }
+
+    fn is_excused(&'static self, machine: &Machine, report: &Report) -> bool {
+        match (report.flaw, self.twin_at(report.origin())) {
+            (Flaw::Outside | Flaw::Undefined, _) | (Flaw::Tainted, None) => false,
+            (_, Some(twin)) if !self.order.follows(&twin.host_authors) => true,
+            (Flaw::Tainted, Some(_)) => false,
+            (Flaw::Stale, Some(twin)) => is_intended(machine, &twin, report),
+            // Host memory that a kernel reaches in place.
+            (Flaw::Stale, None) => true,
+        }
+    }
+}
+
+/// Whether a stale read that comes after the host's write is part of a correct pattern after all.
+fn is_intended(machine: &Machine, twin: &Twin, report: &Report) -> bool {
+    let read = bytes(report.address, report.len.min(twin.block.span.end().0 - report.address));
+    let is_still_stale = machine.shadow.has(read.clone(), State::Stale);
+    if !is_still_stale {
+        // Each device adds to a version of its own.
+        return twin.dealings.lock().from_peer.is_some();
+    }
+    // Both sides have given a variable the same value.
+    let (device, host) = (twin.block.device.0 as usize, twin.on_host(&read));
+    let theirs = || machine.platform.read_global(device, DeviceAddr(read.start).span(read.len()));
+    // SAFETY: only a `declare target` variable has no view, and it lives while it is mapped.
+    twin.view.get().is_none()
+        && theirs().is_some_and(|theirs| !is_change(unsafe { content(&host) }, &theirs))
 }

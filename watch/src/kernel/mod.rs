@@ -137,9 +137,10 @@ unsafe fn perform(call: Call, op: Op, range: Bytes, value: usize) {
 
 impl Call {
     #[cold]
-    fn report(&self, flaw: Flaw, access: Access, address: usize, len: usize) {
+    fn report(&self, flaw: Flaw, access: Access, run: &Bytes, len: usize) {
         let (Some(tag), &Self { shadow, code }) = (kernel_tag(), self) else { return };
-        shadow.mailbox(tag.get()).add(code, flaw, || {
+        shadow.mailbox(tag.get()).add(code, flaw, run, || {
+            let address = run.start;
             let carry = shadow.carry_at(address).filter(|_| flaw != Flaw::Stale);
             Report { code, flaw, access, address, len, carry, stack: Stack::capture() }
         });
@@ -148,8 +149,7 @@ impl Call {
     #[inline]
     fn is_inside(&self, range: &Bytes, access: Access) -> bool {
         let outside = self.shadow.flaws(range.clone()).find(|&(_, flaw)| flaw == Flaw::Outside);
-        let report =
-            |(run, _): (Bytes, _)| self.report(Flaw::Outside, access, run.start, range.len());
+        let report = |(run, _): (Bytes, _)| self.report(Flaw::Outside, access, &run, range.len());
         outside.map(report).is_none()
     }
 
@@ -173,7 +173,7 @@ impl Call {
             _ => usage != Use::Part,
         };
         if let Some((run, flaw)) = shadow.flaws(range.clone()).find(is_bad) {
-            self.report(flaw, Access::Read, run.start, range.len());
+            self.report(flaw, Access::Read, &run, range.len());
         }
     }
 

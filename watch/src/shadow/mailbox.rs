@@ -10,9 +10,12 @@ use offsim_runtime::device::Access;
 use parking_lot::Mutex;
 
 use super::{Carry, Flaw};
+use crate::bytes::Bytes;
 
 /// The further sites of one launch go unreported.
 const SITES: usize = 256;
+/// Of a site's further runs of stale bytes, only the latest is kept.
+const RUNS: usize = 32;
 /// A larger footprint is cut off.
 const WORDS: usize = 7 << 20;
 
@@ -30,13 +33,71 @@ pub struct Report {
     pub stack: Stack,
 }
 
+impl Report {
+    /// Where the flaw arose, before any copy.
+    pub fn origin(&self) -> usize {
+        self.carry.map_or(self.address, |carry| carry.origin)
+    }
+}
+
+/// All bad accesses at one site.
+#[repr(C)]
+pub struct Tally {
+    count: AtomicU64,
+    first: UnsafeCell<MaybeUninit<Report>>,
+    run_count: AtomicUsize,
+    runs: [[AtomicUsize; 2]; RUNS],
+}
+
+impl Tally {
+    pub fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+
+    pub fn first(&self) -> &Report {
+        // SAFETY: a mailbox shows only tallies that have one, and it stays until the reset.
+        unsafe { (*self.first.get()).assume_init_ref() }
+    }
+
+    /// The stale bytes that it read. Whether that is a bug can differ from one to the next.
+    pub fn stale_runs(&self) -> impl Iterator<Item = Bytes> {
+        let runs = &self.runs[..self.run_count.load(Acquire).min(RUNS)];
+        runs.iter().map(|[start, end]| start.load(Relaxed)..end.load(Relaxed))
+    }
+
+    fn add_stale_run(&self, run: &Bytes) {
+        let is_near = |known: Bytes| known.start <= run.end && run.start <= known.end;
+        let near = || self.stale_runs().position(is_near);
+        let widen = |index: usize| {
+            self.runs[index][0].fetch_min(run.start, Relaxed);
+            self.runs[index][1].fetch_max(run.end, Relaxed);
+        };
+        // The last one may be replaced at any time, and widening would then join the two.
+        if let Some(index) = near().filter(|&index| index + 1 < RUNS) {
+            return widen(index);
+        }
+        let _only_writer = ADDING.lock();
+        near().map_or_else(
+            || {
+                let index = self.run_count.load(Relaxed).min(RUNS - 1);
+                self.runs[index][0].store(run.start, Relaxed);
+                self.runs[index][1].store(run.end, Relaxed);
+                self.run_count.store(index + 1, Release);
+            },
+            widen,
+        );
+    }
+}
+
+static ADDING: Mutex<()> = Mutex::new(());
+
 #[repr(C)]
 pub struct Mailbox {
     wants_footprint: AtomicBool,
     has_tainted: AtomicBool,
-    report_count: AtomicUsize,
+    tally_count: AtomicUsize,
     word_count: AtomicUsize,
-    reports: [(AtomicU64, UnsafeCell<MaybeUninit<Report>>); SITES],
+    tallies: [Tally; SITES],
     footprint: [AtomicU64; WORDS],
 }
 
@@ -53,7 +114,7 @@ impl Mailbox {
     pub fn reset(&self, wants_footprint: bool) {
         self.wants_footprint.store(wants_footprint, Relaxed);
         self.has_tainted.store(false, Relaxed);
-        self.report_count.store(0, Relaxed);
+        self.tally_count.store(0, Relaxed);
         self.word_count.store(0, Relaxed);
     }
 
@@ -70,37 +131,33 @@ impl Mailbox {
         self.has_tainted.store(true, Relaxed);
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&AtomicU64, &Report)> {
-        let written = &self.reports[..self.report_count.load(Acquire).min(SITES)];
-        // SAFETY: those before the count are written, and stay as they are until the reset.
-        written.iter().map(|(count, report)| (count, unsafe { (*report.get()).assume_init_ref() }))
+    /// In the order of their first access.
+    pub fn tallies(&self) -> &[Tally] {
+        &self.tallies[..self.tally_count.load(Acquire).min(SITES)]
     }
 
-    /// Counts a bad access, and has it described if it is the first of its site.
-    pub fn add(&self, code: usize, flaw: Flaw, describe: impl FnOnce() -> Report) {
-        static ADDING: Mutex<()> = Mutex::new(());
-        let count_again = || {
-            let known = self.entries().find(|(_, it)| (it.code, it.flaw) == (code, flaw));
-            known.map(|(count, _)| count.fetch_add(1, Relaxed)).is_some()
+    /// Counts a bad access to `run`, and has it described if it is the first of its site.
+    pub fn add(&self, code: usize, flaw: Flaw, run: &Bytes, describe: impl FnOnce() -> Report) {
+        let known =
+            || self.tallies().iter().find(|it| (it.first().code, it.first().flaw) == (code, flaw));
+        let start = || {
+            let _only_writer = ADDING.lock();
+            known().or_else(|| {
+                let index = self.tally_count.load(Relaxed);
+                let tally = self.tallies.get(index)?;
+                tally.count.store(0, Relaxed);
+                tally.run_count.store(0, Relaxed);
+                // SAFETY: a launch runs in one process, and nobody reads past the count.
+                unsafe { (*tally.first.get()).write(describe()) };
+                self.tally_count.store(index + 1, Release);
+                Some(tally)
+            })
         };
-        if count_again() {
-            return;
+        let Some(tally) = known().or_else(start) else { return };
+        tally.count.fetch_add(1, Relaxed);
+        if matches!(flaw, Flaw::Stale | Flaw::Tainted) {
+            tally.add_stale_run(run);
         }
-        let _only_writer = ADDING.lock();
-        let index = self.report_count.load(Relaxed);
-        if !count_again()
-            && let Some((count, report)) = self.reports.get(index)
-        {
-            count.store(1, Relaxed);
-            // SAFETY: a launch runs in one process, and nobody reads past the count.
-            unsafe { (*report.get()).write(describe()) };
-            self.report_count.store(index + 1, Release);
-        }
-    }
-
-    /// Each with its count, in the order of their first access.
-    pub fn reports(&self) -> impl Iterator<Item = (&Report, u64)> {
-        self.entries().map(|(count, report)| (report, count.load(Relaxed)))
     }
 
     pub fn set_footprint(&self, words: &[u64]) {

@@ -223,6 +223,11 @@ impl Shadow {
     }
 
     #[inline]
+    pub fn has(&self, range: Bytes, wanted: State) -> bool {
+        self.parts(range, wanted).next().is_some()
+    }
+
+    #[inline]
     pub fn set(&self, range: Bytes, state: State) {
         self.fill::<2>(0, range, state as u8);
     }
