@@ -32,6 +32,8 @@ enum Command {
     /// Likewise for C++
     #[command(name = "c++")]
     Cxx(compiler::Options),
+    /// Likewise for Fortran, as flang does; --print-module gives a module for gfortran
+    Fortran(compiler::Options),
     Conform(testbed::ConformOptions),
     Diff(testbed::DiffOptions),
     Replay(testbed::replay::Options),
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(&options),
         Command::Cc(options) => compiler::compile(Language::C, &options),
         Command::Cxx(options) => compiler::compile(Language::Cxx, &options),
+        Command::Fortran(options) => compiler::compile(Language::Fortran, &options),
         Command::Conform(options) => testbed::conform(&options),
         Command::Diff(options) => testbed::diff(&options),
         Command::Replay(options) => testbed::replay::replay(&options),

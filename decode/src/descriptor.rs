@@ -5,7 +5,8 @@ use std::mem::offset_of;
 
 use offsim_runtime::{Entry, EntryKind, HostAddr, Library, MemoryModel, Variable};
 
-use crate::{slice, strings};
+use crate::slice;
+use crate::strings::{self, variable_name};
 
 const LINK: u32 = 0x1;
 const INDIRECT: u32 = 0x8;
@@ -85,10 +86,11 @@ pub unsafe fn decode(
             let kind = match referred {
                 _ if raw.flags & INDIRECT != 0 => EntryKind::IndirectFunction,
                 _ if raw.size == 0 => EntryKind::Kernel,
-                Some(name) => {
-                    EntryKind::Reference(*(raw.address as *const HostAddr), variable(name))
-                }
-                None => EntryKind::Variable(raw.size, variable(&symbol)),
+                Some(name) => EntryKind::Reference(
+                    *(raw.address as *const HostAddr),
+                    variable(variable_name(name)),
+                ),
+                None => EntryKind::Variable(raw.size, variable(variable_name(&symbol))),
             };
             entries.push(Entry { host: HostAddr(raw.address), symbol, kind });
         }

@@ -153,12 +153,37 @@ impl<'a> Site<'a> {
                     }
                 }
             }
+            Effect::Arrays { reads, writes } => self.use_arrays(reads, writes, code)?,
+            Effect::Reduces(reads) => {
+                let mut later = self.call.arguments.iter().skip(reads.last()? + 1);
+                if !later.any(|it| it.is_pointer() && it.value.starts_with('%')) {
+                    self.use_arrays(reads, None, code)?;
+                }
+                // Its result, if that comes first.
+                if reads[0] > 0 {
+                    code.lend(self.address(0)?, "0");
+                }
+            }
             Effect::Aborts => code.announce(Op::Abort),
             Effect::ReturnsTwice => {
                 self.lend(code);
                 code.step_over();
                 code.landed();
             }
+        }
+        Some(())
+    }
+
+    fn use_arrays(&self, reads: &[usize], writes: Option<usize>, code: &mut Code) -> Option<()> {
+        for &index in reads {
+            code.always(Op::LoadArray, self.address(index)?, "0");
+        }
+        if let Some(index) = writes {
+            let descriptor = self.address(index)?;
+            // An assignment may allocate.
+            code.lend(descriptor, "0");
+            code.step_over();
+            code.always(Op::WroteArray, descriptor, "0");
         }
         Some(())
     }

@@ -29,6 +29,19 @@ none:
 }
 ";
 
+/// The address is that of the end of the `lea`, so the byte before it has the store's location.
+const HERE_INLINE: &str = r#"i32 asm sideeffect "leal 0(%rip), $0", "=r"()"#;
+/// For flang, which has no assembler.
+const HERE_BY_CALL: &str = "preserve_mostcc i32 @offsim.here()";
+/// It is weak so that the optimizer learns nothing from its body, and keeps every call.
+const HERE: &str = "\
+define weak hidden preserve_mostcc i32 @offsim.here() noinline nounwind {
+  %caller = call ptr @llvm.returnaddress(i32 0)
+  %low = ptrtoint ptr %caller to i32
+  ret i32 %low
+}
+";
+
 /// When the hook is called, once the module is attached.
 #[derive(Clone, Copy)]
 pub enum Guard {
@@ -44,14 +57,28 @@ pub enum Guard {
 /// The helpers that a module uses.
 pub struct Helpers {
     pub side: Side,
+    /// What gives the low half of its own code address.
+    here: &'static str,
     definitions: BTreeMap<String, String>,
     /// What they call, by name.
     imports: BTreeMap<&'static str, &'static str>,
 }
 
 impl Helpers {
-    pub fn new(side: Side) -> Self {
-        Self { side, definitions: BTreeMap::new(), imports: BTreeMap::new() }
+    pub fn new(side: Side, module: &Module) -> Self {
+        let (definitions, imports) = (BTreeMap::new(), BTreeMap::new());
+        let mut helpers = Self { side, here: HERE_INLINE, definitions, imports };
+        if module.is_fortran && side == Side::Device {
+            helpers.here = HERE_BY_CALL;
+            helpers.definitions.insert("@offsim.here".into(), HERE.into());
+            helpers.import("@llvm.returnaddress", "declare ptr @llvm.returnaddress(i32)\n");
+        }
+        helpers
+    }
+
+    /// Declares a function, unless the module has it.
+    pub fn import(&mut self, name: &'static str, declaration: &'static str) {
+        self.imports.insert(name, declaration);
     }
 
     /// How many bytes of the table answer for an access, unless they are too many to test inline.
@@ -75,7 +102,8 @@ impl Helpers {
             }
         };
         if !self.definitions.contains_key(&name) {
-            self.definitions.insert(name.clone(), definition(&name, op, guard, self.side));
+            self.definitions
+                .insert(name.clone(), definition(&name, op, guard, self.side, self.here));
         }
         name
     }
@@ -84,14 +112,14 @@ impl Helpers {
     pub fn string_size(&mut self) -> &'static str {
         let name = "@offsim.string_size";
         self.definitions.insert(name.into(), STRING_SIZE.into());
-        self.imports.insert("@strlen", "declare i64 @strlen(ptr)\n");
+        self.import("@strlen", "declare i64 @strlen(ptr)\n");
         name
     }
 
     /// The name of a `ptr ()`.
     pub fn stack_pointer(&mut self) -> &'static str {
         let name = "@llvm.stacksave.p0";
-        self.imports.insert(name, "declare ptr @llvm.stacksave.p0()\n");
+        self.import(name, "declare ptr @llvm.stacksave.p0()\n");
         name
     }
 
@@ -111,10 +139,10 @@ fn writes(op: Op) -> bool {
     )
 }
 
-fn definition(name: &str, op: Op, guard: Guard, side: Side) -> String {
+fn definition(name: &str, op: Op, guard: Guard, side: Side, here: &str) -> String {
     let test = match side {
         Side::Host => host_test(op, guard),
-        Side::Device => device_test(op, guard),
+        Side::Device => device_test(op, guard, here),
     };
     let (branch, cold) = match guard {
         Guard::Always => ("br label %call".into(), ""),
@@ -224,20 +252,19 @@ fn device_wanted(address: &str, entries: u64, mask: u64) -> String {
     )
 }
 
-/// The address is that of the end of the `lea`, so the byte before it has the store's location.
-fn device_writer() -> String {
+fn device_writer(here: &str) -> String {
     let (writers, shift) = (device::WRITERS, device::WRITER_SHIFT);
     format!(
-        r#"  %writer = call i32 asm sideeffect "leal 0(%rip), $0", "=r"() nomerge nounwind memory(inaccessiblemem: readwrite)
+        "  %writer = notail call {here} nomerge nounwind memory(inaccessiblemem: readwrite)
   %line = lshr i64 %target.offset, {shift}
   %writers = getelementptr i8, ptr %target.slot, i64 {writers}
   %writer.at = getelementptr i32, ptr %writers, i64 %line
   store i32 %writer, ptr %writer.at, align 4
-"#
+"
     )
 }
 
-fn device_test(op: Op, guard: Guard) -> String {
+fn device_test(op: Op, guard: Guard, here: &str) -> String {
     let Guard::Table { entries, source_entries } = guard else {
         if !writes(op) {
             return String::new();
@@ -246,7 +273,7 @@ fn device_test(op: Op, guard: Guard) -> String {
   br i1 %empty, label %done, label %record
 record:
 ";
-        return skip_empty.to_owned() + &device_slot("%target") + &device_writer();
+        return skip_empty.to_owned() + &device_slot("%target") + &device_writer(here);
     };
     let mask = if writes(op) || op == Op::Leave { u64::MAX } else { HIGH_BITS };
     let mut text = device_slot("%target") + &device_wanted("%target", entries, mask);
@@ -254,7 +281,7 @@ record:
         text += &(device_slot("%value") + &device_wanted("%value", entries, HIGH_BITS));
     }
     if writes(op) {
-        text += &device_writer();
+        text += &device_writer(here);
     }
     let source = if source_entries.is_some() { "%value.wanted" } else { "false" };
     text + &format!("  %wanted = or i1 %target.wanted, {source}\n")

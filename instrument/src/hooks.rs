@@ -155,4 +155,8 @@ pub enum Op {
     LoadPart = 20,
     /// As `Lend`, for the pointers in these bytes of a local variable. Always.
     LendHandle = 21,
+    /// Lets Fortran's runtime use the elements of the descriptor at the address. Always.
+    LoadArray = 22,
+    /// Has let it write them. Always.
+    WroteArray = 23,
 }

@@ -1,5 +1,6 @@
 //! What functions without hooks do to memory, by name. Numbers are the indices of arguments.
 
+use crate::fortran;
 use crate::hooks::Side;
 
 #[derive(Clone, Copy)]
@@ -30,6 +31,13 @@ pub enum Effect {
     Zeroes,
     Writes(usize, Written),
     Reads(&'static [usize], Size),
+    /// It uses all elements of some Fortran arrays, and defines those of another.
+    Arrays {
+        reads: &'static [usize],
+        writes: Option<usize>,
+    },
+    /// It uses all elements of these, unless a later argument is a mask.
+    Reduces(&'static [usize]),
     Aborts,
     ReturnsTwice,
 }
@@ -79,6 +87,9 @@ fn any(list: &str, test: impl Fn(&str) -> bool) -> bool {
 }
 
 pub fn effect(name: &str, side: Side) -> Effect {
+    if let Some(name) = name.strip_prefix(fortran::runtime::PREFIX) {
+        return fortran::runtime::effect(name);
+    }
     let of_device = || if side == Side::Device { device_allocator(name) } else { None };
     c_library(name).or_else(|| operator(name)).or_else(of_device).unwrap_or_else(|| family(name))
 }

@@ -1,4 +1,4 @@
-//! One command of clang's driver.
+//! One command of the compiler's driver.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +7,7 @@ use std::process::Command;
 
 use offsim_instrument::hooks::Side;
 
-/// The actions of `clang -cc1` that generate code.
+/// The actions of `clang -cc1` and `flang -fc1` that generate code.
 const GENERATING: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"];
 /// These would lose the names that the pass goes by, list the uses that it adds to, or be done twice.
 const NOT_FOR_FRONT_END: [&str; 4] =
@@ -21,6 +21,10 @@ const NOT_FOR_BACK_END: [&str; 4] = [
 ];
 /// Hooks stop the vectorizer, and the front end has complained of the options already.
 const QUIET_BACK_END: [&str; 2] = ["-Wno-pass-failed", "-Wno-unknown-warning-option"];
+/// Flang has no switch for LLVM's passes. Its own must run, even for `-O0`: they turn `sum` and
+/// array assignments into loops, which then get hooks.
+const FLANG_WITHOUT_PASSES: [&str; 6] =
+    ["-emit-llvm", "-O1", "-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"];
 const STDIN_BY_NAME: &str = "/dev/stdin";
 
 #[derive(Clone)]
@@ -65,8 +69,13 @@ impl Job {
         self.arguments.push(input.into());
     }
 
-    pub fn is_clang(&self) -> bool {
-        self.has("-cc1") || self.has("-cc1as")
+    pub fn is_flang(&self) -> bool {
+        self.has("-fc1")
+    }
+
+    /// Whether it is a part of clang or flang, and no linker or other tool.
+    pub fn is_compiler(&self) -> bool {
+        self.has("-cc1") || self.has("-cc1as") || self.is_flang()
     }
 
     fn has_x86_64(&self, flag: &str) -> bool {
@@ -75,7 +84,7 @@ impl Job {
     }
 
     fn generates_x86_64(&self) -> bool {
-        self.has("-cc1")
+        (self.has("-cc1") || self.is_flang())
             && GENERATING.iter().any(|action| self.has(action))
             && self.has_x86_64("-triple")
     }
@@ -87,7 +96,7 @@ impl Job {
 
     /// Whether it is for the simulated device, but the host is another kind of machine.
     pub fn is_mismatched(&self) -> bool {
-        self.is_for_device() && !self.has_x86_64("-aux-triple")
+        self.is_for_device() && !self.is_flang() && !self.has_x86_64("-aux-triple")
     }
 
     /// Where the code runs, if this job compiles source that gets hooks.
@@ -122,13 +131,13 @@ impl Job {
         self.set_input(STDIN_BY_NAME);
     }
 
-    /// Of a job of clang's own.
+    /// Of a job of the compiler's own.
     pub fn input(&self) -> &Path {
         Path::new(self.arguments.last().map_or(OsStr::new(""), OsString::as_os_str))
     }
 
     pub fn reads_stdin(&self) -> bool {
-        self.is_clang() && (self.input() == "-" || self.input() == STDIN_BY_NAME)
+        self.is_compiler() && (self.input() == "-" || self.input() == STDIN_BY_NAME)
     }
 
     pub fn output(&self) -> Option<&Path> {
@@ -151,7 +160,12 @@ impl Job {
             !NOT_FOR_FRONT_END.iter().any(|flag| argument.as_bytes().starts_with(flag.as_bytes()))
                 && !GENERATING.iter().any(|action| argument == action)
         });
-        job.arguments.splice(1..1, ["-emit-llvm", "-disable-llvm-passes"].map(OsString::from));
+        if self.is_flang() {
+            job.arguments.retain(|argument| argument != "-O0");
+            job.arguments.splice(1..1, FLANG_WITHOUT_PASSES.map(OsString::from));
+        } else {
+            job.arguments.splice(1..1, ["-emit-llvm", "-disable-llvm-passes"].map(OsString::from));
+        }
         job.set("-o", ir);
         job
     }
@@ -169,7 +183,8 @@ impl Job {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
-        if self.generates_x86_64() && self.value("-x").is_some_and(|language| language == "ir") {
+        let reads_ir = self.value("-x").is_some_and(|language| language == "ir");
+        if reads_ir && self.generates_x86_64() && !self.is_flang() {
             command.args(QUIET_BACK_END);
         }
         command

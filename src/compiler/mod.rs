@@ -1,9 +1,10 @@
-//! `offsim cc` and `offsim c++`: clang, with offloading to the simulated device and with hooks.
+//! `offsim cc`, `c++` and `fortran`: clang or flang, with offloading to the simulated device and
+//! with hooks.
 //!
-//! Clang says which jobs it would run. If none compiles source for x86-64, it does the work itself.
-//! Else the jobs run from here, and each such one is split around the pass that adds the hooks.
+//! The driver says which jobs it would run. If none compiles source for x86-64, it does the work
+//! itself. Else the jobs run from here, and each such one is split around the pass that adds the hooks.
 
-mod clang;
+mod driver;
 mod flags;
 mod job;
 mod pipeline;
@@ -12,10 +13,11 @@ mod source;
 mod workshop;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::Command;
 
 use anyhow::Result;
-use clang::Clang;
+use driver::Driver;
 use flags::Given;
 use pipeline::Pipeline;
 use plan::Plan;
@@ -25,22 +27,29 @@ use workshop::Workshop;
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Options {
-    /// Clang's arguments
+    /// The compiler's arguments
     #[arg(allow_hyphen_values = true, trailing_var_arg = true, value_name = "ARG")]
     arguments: Vec<OsString>,
 }
 
-/// Gives clang's exit status.
+/// The source of a module with the routines that gfortran's `omp_lib` lacks.
+const FORTRAN_MODULE: &str = include_str!("../../fortran/offsim_omp_lib.F90");
+
+/// Gives the compiler's exit status.
 pub fn compile(language: Language, options: &Options) -> Result<u8> {
-    let clang = Clang::find()?;
+    if language == Language::Fortran && options.arguments == ["--print-module"] {
+        std::io::stdout().write_all(FORTRAN_MODULE.as_bytes())?;
+        return Ok(0);
+    }
+    let driver = Driver::find(language)?;
     let command = |added: &[&str]| {
-        let mut command = clang.command(language);
+        let mut command = driver.command();
         command.args(added).args(&options.arguments);
         command
     };
-    let (given, mut workshop) = (Given::read(&options.arguments), Workshop::new()?);
+    let (given, mut workshop) = (Given::read(language, &options.arguments), Workshop::new()?);
     let status = match choose(&given, command, &mut workshop)? {
-        (added, Some(plan)) if plan.needs_hooks() => {
+        (added, Some(plan)) if plan.needs_pipeline() => {
             if given.has_database() {
                 workshop.run(command(&[&["-fdriver-only", "-w"], &added[..]].concat()))?;
             }
@@ -51,7 +60,7 @@ pub fn compile(language: Language, options: &Options) -> Result<u8> {
     Ok(workshop.interruption().unwrap_or(status))
 }
 
-/// The best flags to add, with the jobs that they lead to. If clang takes none, it will say why.
+/// The best flags to add, with the jobs that they lead to. If the driver takes none, it will say why.
 fn choose(
     given: &Given,
     command: impl Fn(&[&str]) -> Command,

@@ -15,6 +15,7 @@ use super::plan::{self, Plan};
 use super::workshop::{self, Workshop};
 
 const STDIN: &str = "stdin";
+const VERSION_WARNING: &[u8] = b"in flang is still incomplete";
 
 pub struct Pipeline<'a> {
     given: &'a Given,
@@ -69,8 +70,9 @@ impl<'a> Pipeline<'a> {
     }
 
     fn clear_up(&self, failed: &Job, status: ExitStatus) {
-        // Clang's own jobs have said what is wrong, unless they crashed.
-        if (!failed.is_clang() || status.code().is_none()) && self.workshop.interruption().is_none()
+        // The compiler's own jobs have said what is wrong, unless they crashed.
+        if (!failed.is_compiler() || status.code().is_none())
+            && self.workshop.interruption().is_none()
         {
             eprintln!("offsim: error: {} failed with {status}", failed.name().display());
         }
@@ -88,7 +90,7 @@ impl<'a> Pipeline<'a> {
         if self.given.is_verbose() {
             std::io::stderr().write_all(&job.line())?;
         }
-        let Some(side) = job.side() else { return self.workshop.run(self.command(job)?) };
+        let Some(side) = job.side() else { return self.run_plainly(job) };
         let path = self.workshop.path("module.ll");
         let status = self.run_front_end(&job.front_end(&path))?;
         if !status.success() {
@@ -98,7 +100,27 @@ impl<'a> Pipeline<'a> {
         let checked = offsim_instrument::instrument(&read_lossy(&path)?, side)
             .with_context(|| format!("cannot add hooks to {}", job.input().display()))?;
         std::fs::write(&path, checked).context("cannot write a temporary file")?;
-        self.workshop.run(job.back_end(&path).command())
+        self.run_plainly(&job.back_end(&path))
+    }
+
+    fn run_plainly(&mut self, job: &Job) -> Result<ExitStatus> {
+        if !job.is_flang() {
+            return self.workshop.run(self.command(job)?);
+        }
+        let (status, diagnostics) = self.run_for_diagnostics(job)?;
+        std::io::stderr().write_all(&diagnostics)?;
+        Ok(status)
+    }
+
+    fn run_for_diagnostics(&mut self, job: &Job) -> Result<(ExitStatus, Vec<u8>)> {
+        let (mut command, path) = (self.command(job)?, self.workshop.path("diagnostics"));
+        command.stderr(File::create(&path)?);
+        let (status, diagnostics) = (self.workshop.run(command)?, std::fs::read(path)?);
+        // Each of flang's jobs has it. If the user chose the version, so had the driver.
+        let lines = diagnostics.split_inclusive(|&byte| byte == b'\n');
+        let is_news =
+            |line: &&[u8]| !line.windows(VERSION_WARNING.len()).any(|it| it == VERSION_WARNING);
+        Ok((status, lines.filter(is_news).flatten().copied().collect()))
     }
 
     /// A precompiled header is made for the host, and the device's job would refuse it.
@@ -116,10 +138,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn run_front_end(&mut self, job: &Job) -> Result<ExitStatus> {
-        let (mut command, path) = (self.command(job)?, self.workshop.path("diagnostics"));
-        command.stderr(File::create(&path)?);
-        let status = self.workshop.run(command)?;
-        let diagnostics = std::fs::read(path)?;
+        let (status, diagnostics) = self.run_for_diagnostics(job)?;
         if !job.is_for_device() || diagnostics != self.host_diagnostics {
             std::io::stderr().write_all(&diagnostics)?;
         }

@@ -1,4 +1,4 @@
-//! What clang's driver would do, from its answer to `-###`.
+//! What the compiler's driver would do, from its answer to `-###`.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -29,7 +29,7 @@ pub struct Plan {
 
 pub fn is_banner(message: &[u8]) -> bool {
     let message = String::from_utf8_lossy(message);
-    BANNER.iter().any(|start| message.starts_with(start)) || message.contains("clang version ")
+    BANNER.iter().any(|start| message.starts_with(start)) || message.contains("lang version ")
 }
 
 /// Reads ` "word"`, in which a backslash protects the next byte.
@@ -75,7 +75,8 @@ impl Plan {
         plan
     }
 
-    pub fn needs_hooks(&self) -> bool {
-        self.jobs.iter().any(|job| job.side().is_some())
+    /// Flang's jobs need it at least for what they print.
+    pub fn needs_pipeline(&self) -> bool {
+        self.jobs.iter().any(|job| job.side().is_some() || job.is_flang())
     }
 }

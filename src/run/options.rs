@@ -52,10 +52,10 @@ pub struct Options {
     /// Lets target regions that have no image for the device run on the host, unchecked
     #[arg(long)]
     allow_host_fallback: bool,
-    /// Passes a flag to clang, when PROGRAM is a source file
+    /// Passes a flag to the compiler, when PROGRAM is a source file
     #[arg(long = "compile-flag", value_name = "FLAG", allow_hyphen_values = true)]
     pub compile_flags: Vec<OsString>,
-    /// An executable, or a C or C++ file to build first; then its arguments
+    /// An executable, or a C, C++ or Fortran file to build first; then its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }

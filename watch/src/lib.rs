@@ -4,6 +4,7 @@
 //! `kernel` and [`host`] are the hooks of the two sides. [`race`] knows which deferred work is
 //! ordered with what.
 
+mod array;
 mod busy;
 mod bytes;
 mod changes;

@@ -140,7 +140,9 @@ fn tidy(path: &str) -> String {
 fn function_name(symbol: &str) -> String {
     // A C function can have the name of a mangled type, as `d` is `double`.
     let demangle = |name: &str| {
-        if name.starts_with('_') {
+        if let Some(name) = name.strip_prefix("_Q") {
+            fortran_name(name)
+        } else if name.starts_with('_') {
             addr2line::demangle_auto(name.into(), None).into_owned()
         } else {
             name.into()
@@ -150,6 +152,13 @@ fn function_name(symbol: &str) -> String {
         Some((function, line)) => format!("{} (target region at line {line})", demangle(function)),
         None => demangle(symbol),
     }
+}
+
+/// Of flang's symbol after its `_Q`, in which a capital comes before each scope's name.
+fn fortran_name(symbol: &str) -> String {
+    let symbol = symbol.split('.').next().unwrap_or(symbol);
+    let scopes: Vec<_> = symbol.split(char::is_uppercase).filter(|it| !it.is_empty()).collect();
+    scopes.join("::")
 }
 
 #[cfg(test)]
@@ -168,6 +177,8 @@ mod tests {
                 "__omp_offloading_1_2__ZN5Cargo5totalEv_l17",
                 "Cargo::total() (target region at line 17)",
             ),
+            ("__omp_offloading_1_2__QQmain_l9..omp_par.7", "main (target region at line 9)"),
+            ("_QMgridPstep..omp_par", "grid::step"),
             ("helper", "helper"),
             ("d", "d"),
         ] {

@@ -127,13 +127,23 @@ impl<'a> Instruction<'a> {
         Some(Operand::parse(tokens::fields(self.operands).get(index)?)?.value)
     }
 
-    /// The variable and the location of a `#dbg_declare`.
-    pub fn declaration(&self) -> Option<(&'a str, &'a str)> {
+    /// The address, the variable's node and the location of a `#dbg_declare`.
+    fn declared(&self) -> Option<(&'a str, &'a str, &'a str)> {
         if self.opcode != "#dbg_declare" {
             return None;
         }
         let fields = tokens::fields(tokens::inside(self.operands));
-        Some((Operand::parse(fields.first()?)?.value, fields.last()?))
+        Some((Operand::parse(fields.first()?)?.value, fields.get(1)?, fields.last()?))
+    }
+
+    /// The variable and the location of a `#dbg_declare`.
+    pub fn declaration(&self) -> Option<(&'a str, &'a str)> {
+        self.declared().map(|(address, _, location)| (address, location))
+    }
+
+    /// The debug node, if this declares a variable at `address`.
+    pub fn variable_declared_at(&self, address: &str) -> Option<&'a str> {
+        self.declared().filter(|(at, ..)| *at == address).map(|(_, node, _)| node)
     }
 
     pub fn call(&self) -> Option<&Call<'a>> {
@@ -156,7 +166,8 @@ impl<'a> Call<'a> {
 fn alloca(operands: &str) -> Option<Kind<'_>> {
     let fields = tokens::fields(tokens::skip(operands, &["inalloca", "swifterror"]));
     let count = match fields.get(1).filter(|field| field.starts_with('i')) {
-        Some(count) => Some(Operand::parse(count)?),
+        // Flang spells out a count of one.
+        Some(count) => Some(Operand::parse(count)?).filter(|count| count.value != "1"),
         None => None,
     };
     Some(Kind::Alloca { ty: fields.first()?, count })

@@ -16,10 +16,14 @@ pub enum Item<'a> {
 pub struct Module<'a> {
     pub items: Vec<Item<'a>>,
     pub types: Types<'a>,
+    /// Whether flang made it.
+    pub is_fortran: bool,
     /// The index of the item that defines or declares each `@name`.
     symbols: FxHashMap<&'a str, usize>,
     attribute_groups: FxHashMap<&'a str, Vec<&'a str>>,
     locations_without_line: FxHashSet<&'a str>,
+    /// The debug nodes of variables.
+    variable_nodes: FxHashMap<&'a str, &'a str>,
 }
 
 impl<'a> Module<'a> {
@@ -42,9 +46,14 @@ impl<'a> Module<'a> {
     fn read(&mut self, text: &'a str) -> Option<Item<'a>> {
         let Some((first, rest)) = tokens::split_first(text) else { return Some(Item::Text(text)) };
         if first.starts_with('!') {
-            if tokens::skip(rest, &["=", "distinct"]).starts_with(" !DILocation(line: 0,") {
+            let node = tokens::skip(rest, &["=", "distinct"]);
+            if node.starts_with(" !DILocation(line: 0,") {
                 self.locations_without_line.insert(first);
+            } else if node.starts_with(" !DILocalVariable") || node.starts_with(" !DIGlobalVar") {
+                self.variable_nodes.insert(first, node);
             }
+        } else if first == "source_filename" {
+            self.is_fortran = rest == r#" = "FIRModule""#;
         } else if first.starts_with('%') {
             self.types.define(first, rest.strip_prefix(" = type ")?);
         } else if first.starts_with('@') {
@@ -83,6 +92,14 @@ impl<'a> Module<'a> {
 
     pub fn group_has(&self, group: &str, attribute: &str) -> bool {
         self.attribute_groups.get(group).is_some_and(|members| members.contains(&attribute))
+    }
+
+    /// The name in the source of the variable that a debug node describes.
+    pub fn variable_name(&self, node: &str) -> Option<&'a str> {
+        let field = |node: &str, name: &str| {
+            self.variable_nodes.get(node)?.split_once(name)?.1.split([',', '"', ')']).next()
+        };
+        field(field(node, "(var: ").unwrap_or(node), "(name: \"")
     }
 
     pub fn has_line(&self, location: &str) -> bool {

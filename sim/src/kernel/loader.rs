@@ -13,7 +13,7 @@ use offsim_runtime::{DeviceAddr, HostAddr};
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{process, teams};
+use super::{gpu_calls, process, teams};
 use crate::elf::SharedObject;
 use crate::protocol::Identity;
 
@@ -59,7 +59,7 @@ pub unsafe fn load(
     }
     edits.extend(object.rebind(|name| {
         let ours = teams::replacement(name, identity).or_else(|| process::replacement(name));
-        ours.or_else(|| linked.get(name).copied())
+        ours.or_else(|| gpu_calls::replacement(name)).or_else(|| linked.get(name).copied())
     }));
     let mut image = image.to_vec();
     edits.iter().for_each(|edit| edit.apply(&mut image));

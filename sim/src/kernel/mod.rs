@@ -3,6 +3,7 @@
 
 mod constants;
 mod faults;
+mod gpu_calls;
 pub mod loader;
 pub mod process;
 mod server;

@@ -219,9 +219,17 @@ extern "C" fn exit(status: c_int) {
     }
 }
 
-/// What replaces an image's import of this name, if this is a device process.
+/// An image has its own copy of Fortran's runtime, which nobody flushes at the end. To a terminal
+/// it writes each record at once.
+extern "C" fn isatty(descriptor: c_int) -> c_int {
+    // SAFETY: it accepts any number.
+    Stream::of_descriptor(descriptor).map_or_else(|| unsafe { libc::isatty(descriptor) }, |_| 1)
+}
+
+/// What replaces an image's import of this name, for the sake of the process that it is in.
 pub(super) fn replacement(name: &[u8]) -> Option<usize> {
     let function = match name {
+        b"isatty" => return Some(isatty as *const () as usize),
         b"write" => write as *const (),
         b"exit" | b"_exit" | b"_Exit" | b"quick_exit" => exit as _,
         _ => return None,

@@ -95,9 +95,8 @@ unsafe fn perform(
         let identity = &*control.identity.as_ptr();
         match command {
             Command::Run { entry, grid, count, tag } => {
-                teams::begin_kernel(identity, grid);
                 // The hidden first argument is a launch block that only GPU code reads.
-                call::call(entry, &[0], lane.payload(count));
+                teams::run_kernel(identity, grid, || call::call(entry, &[0], lane.payload(count)));
                 tag.into_iter().for_each(crate::checker::end_kernel);
             }
             Command::ChangePages { count } => {

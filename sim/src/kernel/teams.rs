@@ -17,14 +17,17 @@ use super::constants::constant_function;
 use super::faults::{self, Assignment};
 use crate::protocol::Identity;
 
-type Ident = *const c_void;
+pub type Ident = *const c_void;
 
-mod libomp {
+pub mod libomp {
     use super::Ident;
     offsim_process::libomp_functions! {
         fn __kmpc_global_thread_num(ident: Ident) -> i32;
         fn __kmpc_fork_call(ident: Ident, count: i32, body: usize, argument: usize);
         fn __kmpc_push_num_threads(ident: Ident, thread: i32, count: i32);
+        fn __kmpc_barrier(ident: Ident, thread: i32);
+        fn omp_get_thread_num() -> i32;
+        fn omp_get_num_threads() -> i32;
         fn omp_set_num_threads(count: i32);
         fn omp_get_max_teams() -> i32;
         fn omp_get_teams_thread_limit() -> i32;
@@ -48,6 +51,8 @@ thread_local! {
     };
     /// The clauses of the `teams` construct that comes next; 0 where there is none.
     static CLAUSES: Cell<(i32, i32)> = const { Cell::new((0, 0)) };
+    /// The number of teams that the launch asks for, likewise, until the kernel takes it.
+    static LAUNCHED_TEAMS: Cell<Option<i32>> = const { Cell::new(None) };
 }
 
 /// Looks up what the replacements need, if libomp is there.
@@ -67,6 +72,8 @@ pub fn find_libomp() {
 
 /// What replaces an image's import of this name on a device.
 pub fn replacement(name: &[u8], identity: &Identity) -> Option<usize> {
+    // Fortran calls these names if it has no interface. They take no arguments.
+    let name = name.strip_suffix(b"_").filter(|it| !it.starts_with(b"omp_set_")).unwrap_or(name);
     let function = match name {
         b"omp_get_device_num" => return Some(constant_function(identity.number)),
         b"omp_get_num_devices" | b"omp_get_initial_device" => {
@@ -91,16 +98,47 @@ pub fn replacement(name: &[u8], identity: &Identity) -> Option<usize> {
     Some(function as usize)
 }
 
-/// Gives the calling thread the state in which every kernel starts.
-pub fn begin_kernel(identity: &Identity, grid: Grid) {
+/// Runs a kernel, on a thread that gets the state in which every kernel starts.
+pub fn run_kernel(identity: &Identity, grid: Grid, kernel: impl Fn()) {
     let limit = grid.thread_limit.unwrap_or(u32::MAX).min(identity.max_threads);
     CLAUSES.set((0, 0));
+    LAUNCHED_TEAMS.set(Some(grid.teams.unwrap_or(0) as i32));
     join(Team {
         number: 0,
         count: 1,
         thread_limit: limit as i32,
         default_threads: identity.default_threads as i32,
     });
+    kernel();
+    let first = TEAM.get();
+    for number in 1..first.count {
+        join(Team { number, ..first });
+        kernel();
+    }
+}
+
+/// Makes the running kernel the first of the launch's teams, unless it is one of them already.
+pub fn run_kernel_for_each_team() {
+    if let Some(teams) = LAUNCHED_TEAMS.take() {
+        join(first_team(teams, 0));
+    }
+}
+
+/// Of a construct with these clauses; 0 where there is none.
+fn first_team(teams: i32, thread_limit: i32) -> Team {
+    let outer = TEAM.get();
+    let (default_teams, default_limit) = match HAS_LIBOMP.load(Ordering::Acquire) {
+        // SAFETY: they have no preconditions.
+        true => unsafe { (libomp::omp_get_max_teams(), libomp::omp_get_teams_thread_limit()) },
+        false => (0, 0),
+    };
+    let first_set = |values: [i32; 3]| values.into_iter().find(|&value| value > 0).unwrap_or(1);
+    Team {
+        number: 0,
+        count: first_set([teams, default_teams, 1]),
+        thread_limit: first_set([thread_limit, default_limit, i32::MAX]).min(outer.thread_limit),
+        ..outer
+    }
 }
 
 fn join(team: Team) {
@@ -110,11 +148,11 @@ fn join(team: Team) {
     }
 }
 
-extern "C" fn team_number() -> i32 {
+pub extern "C" fn team_number() -> i32 {
     TEAM.get().number
 }
 
-extern "C" fn team_count() -> i32 {
+pub extern "C" fn team_count() -> i32 {
     TEAM.get().count
 }
 
@@ -127,7 +165,7 @@ extern "C" fn set_num_threads(count: i32) {
     unsafe { libomp::omp_set_num_threads(count.min(thread_limit())) }
 }
 
-unsafe extern "C" fn push_num_threads(ident: Ident, thread: i32, count: i32) {
+pub unsafe extern "C" fn push_num_threads(ident: Ident, thread: i32, count: i32) {
     // SAFETY: the kernel's own arguments, with a count that is no larger.
     unsafe { libomp::__kmpc_push_num_threads(ident, thread, count.min(thread_limit())) }
 }
@@ -143,18 +181,14 @@ extern "C" fn push_num_teams_range(_: Ident, _: i32, least: i32, most: i32, thre
 variadic!(fork_teams_variadic => fork_teams);
 
 unsafe extern "C" fn fork_teams(ident: Ident, count: i32, body: usize, arguments: &Variadic) {
-    let outer = TEAM.get();
-    let first_set = |values: [i32; 3]| values.into_iter().find(|&value| value > 0).unwrap_or(1);
-    let (teams, limit) = CLAUSES.take();
+    let (outer, (teams, limit)) = (TEAM.get(), CLAUSES.take());
+    let first = first_team(teams, limit);
     // SAFETY: the compiler passes `count` arguments for `body`, after the two thread numbers.
     unsafe {
-        let teams = first_set([teams, libomp::omp_get_max_teams(), 1]);
-        let limit = first_set([limit, libomp::omp_get_teams_thread_limit(), i32::MAX])
-            .min(outer.thread_limit);
         let arguments = arguments.collect(count as usize);
         let (global, local) = (libomp::__kmpc_global_thread_num(ident), 0i32);
-        for number in 0..teams {
-            join(Team { number, count: teams, thread_limit: limit, ..outer });
+        for number in 0..first.count {
+            join(Team { number, ..first });
             call(body, &[&raw const global as usize, &raw const local as usize], &arguments);
         }
     }
@@ -171,6 +205,15 @@ struct Fork {
 variadic!(fork_call_variadic => fork_call);
 
 unsafe extern "C" fn fork_call(ident: Ident, count: i32, body: usize, arguments: &Variadic) {
+    // SAFETY: the compiler passes `count` arguments for `body`.
+    unsafe { fork(ident, body, arguments.collect(count as usize)) }
+}
+
+/// Runs a parallel region of the current team.
+///
+/// # Safety
+/// `body` takes these arguments, after the two thread numbers.
+pub unsafe fn fork(ident: Ident, body: usize, arguments: Vec<usize>) {
     unsafe extern "C" fn work(global: usize, local: usize, fork: &Fork) {
         // Both stay set, for the tasks that run at the region's closing barrier.
         TEAM.set(fork.team);
@@ -178,9 +221,8 @@ unsafe extern "C" fn fork_call(ident: Ident, count: i32, body: usize, arguments:
         // SAFETY: the compiler made `body` for these arguments.
         unsafe { call(fork.body, &[global, local], &fork.arguments) };
     }
-    // SAFETY: the compiler passes `count` arguments, and `fork` outlives the region.
+    // SAFETY: as this function requires, and `fork` outlives the region.
     unsafe {
-        let arguments = arguments.collect(count as usize);
         let fork = Fork {
             team: TEAM.get(),
             assignment: faults::assignment().map(Assignment::for_this_kernel),

@@ -10,6 +10,7 @@ use super::objects::Origin;
 use super::table::Cache;
 use super::writes::{Author, New};
 use super::{Watch, existing};
+use crate::array::Array;
 use crate::bytes::{ADDRESSES, Bytes, as_filled, bytes, is_checked_function, words_of};
 use crate::race::{Mode, Toucher, stack_at};
 use crate::shadow::Use;
@@ -137,6 +138,18 @@ impl Watch {
                 Op::LendHandle if !is_checked_function(value) => {
                     words_of(&range).for_each(|pointer| self.lend(cache, pointer, code));
                 }
+                Op::LoadArray => Array::at(address).iter().for_each(|array| {
+                    array.for_each_run(|run| {
+                        self.perform(thread, Op::LoadBytes, run.clone(), 0, code);
+                        if self.filter.has(&run, Reason::Undefined) {
+                            let read = |it| self.read(&mut thread.cache, it, Use::Value, code);
+                            array.numbers_in(run).for_each(read);
+                        }
+                    });
+                }),
+                Op::WroteArray => Array::at(address).iter().for_each(|array| {
+                    array.for_each_run(|run| self.perform(thread, Op::Wrote, run, 0, code));
+                }),
                 Op::Allocated if address != 0 => {
                     self.end_object(&range);
                     self.objects.insert(range, Origin::Heap(code));

@@ -11,6 +11,7 @@ use offsim_process::stack::Stack;
 use offsim_runtime::device::Access;
 use offsim_sim::checker::{annex_of_device_process, kernel_tag, set_epilogue};
 
+use crate::array::Array;
 use crate::bytes::{
     ADDRESSES, Bytes, as_filled, bytes, content, is_checked_function, moved, words_of,
 };
@@ -81,6 +82,18 @@ unsafe extern "C" fn on_operation(address: usize, len: usize, value: usize, op: 
                     is_pointer(new) || (state == State::Synced && is_held(address, len, value));
                 shadow.set_scalar(address, len, if stays { State::Synced } else { State::Newest });
             }
+            (Op::LoadArray, _) => Array::at(address).iter().for_each(|array| {
+                let access = |op, run: Bytes| on_operation(run.start, run.len(), 0, op, code);
+                array.for_each_run(|run| {
+                    access(Op::LoadBytes, run.clone());
+                    if shadow.has(run.clone(), State::Undefined) {
+                        array.numbers_in(run).for_each(|it| access(Op::Load, it));
+                    }
+                });
+            }),
+            (Op::WroteArray, _) => Array::at(address).iter().for_each(|array| {
+                array.for_each_run(|run| on_operation(run.start, run.len(), 0, Op::Wrote, code));
+            }),
             (Op::Lend | Op::LendHandle, _) if is_checked_function(value) => {}
             _ => busy::during(|| perform(Call { shadow, code }, op, range, value)),
         }

@@ -1,0 +1,5 @@
+//! What flang's IR needs besides the hooks.
+
+pub mod device_calls;
+pub mod map_names;
+pub mod runtime;
