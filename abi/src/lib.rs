@@ -18,6 +18,7 @@ mod libraries;
 mod nowait;
 mod numbering;
 mod offload;
+mod ompt;
 mod own_heap;
 mod session;
 mod simulation;

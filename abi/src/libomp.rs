@@ -21,6 +21,7 @@ pub struct Dependence {
 
 impl Dependence {
     pub const IN: u8 = 1;
+    pub const IN_OUT: u8 = 3;
     pub const MUTEX: u8 = 4;
     pub const SET: u8 = 8;
     pub const ALL_MEMORY: u8 = 0x80;
@@ -45,6 +46,7 @@ offsim_process::libomp_functions! {
     fn omp_pause_resource(kind: i32, device: i32) -> i32;
     fn omp_pause_resource_all(kind: i32) -> i32;
     fn __kmpc_global_thread_num(ident: *const Ident) -> i32;
+    fn ompt_libomp_connect(client: *const c_void);
     fn omp_get_max_teams() -> i32;
     fn omp_get_teams_thread_limit() -> i32;
     fn omp_get_level() -> i32;
@@ -135,6 +137,11 @@ offsim_process::libomp_functions! {
         unaliased: *mut Dependence,
         nowait: i32,
     );
+}
+
+/// Whether libomp is in the process, and was built with OMPT.
+pub fn has_tool_interface() -> bool {
+    offsim_process::libomp::is_loaded() && symbols::ompt_libomp_connect.find().is_some()
 }
 
 /// For a call with any number of arguments.

@@ -9,7 +9,7 @@ use offsim_check::session::how_to_build;
 use offsim_runtime::{Library, LibraryId, MemoryModel, Runtime, Site};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{checked, hardware, numbering, offload, session, sites};
+use crate::{checked, hardware, numbering, offload, ompt, session, sites};
 
 /// Apart from the libraries, as a simulated driver asks for it while the runtime is being made.
 static MODEL: Mutex<MemoryModel> = Mutex::new(MemoryModel::Discrete);
@@ -79,6 +79,7 @@ pub fn twin_of(image: &[u8]) -> Option<Arc<[u8]>> {
 pub unsafe fn register(descriptor: usize, library: Library) {
     offload::prepare();
     hardware::gpus();
+    ompt::connect_if_named();
     checked::declare_variables(&library);
     let (mut libraries, images) = (lock(), library.images.clone());
     let registered = match offload::existing() {
@@ -99,7 +100,13 @@ pub fn is_in_executable(address: usize) -> bool {
 /// The executable asks for this before its destructor functions run, and those may still launch
 /// kernels. So it stays until [`unregister_executable`].
 pub fn unregister(descriptor: usize) {
-    if !is_in_executable(descriptor) && !offload::is_unusable() {
+    if offload::is_unusable() {
+        return;
+    }
+    if is_in_executable(descriptor) {
+        // By then a tool's own static objects are gone.
+        ompt::finalize_devices();
+    } else {
         sites::forget_addresses();
         remove(descriptor);
     }

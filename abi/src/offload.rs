@@ -8,15 +8,15 @@ use std::time::Duration;
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_hw::Machine;
 use offsim_runtime::device::DeviceError;
-use offsim_runtime::{Error, MemoryModel, Observer, Region, Result, Runtime, Site};
+use offsim_runtime::{Error, MemoryModel, Observer, Region, Result, Runtime, Site, Timing};
 use offsim_sim::{CpuSet, Platform};
 use offsim_watch::host as watch;
 
 use crate::call::Call;
 use crate::numbering::{Policy, device_count, policy};
 use crate::{
-    checked, driver, hardware, host_faults, info, libomp, libraries, nowait, session, simulation,
-    sites,
+    checked, driver, hardware, host_faults, info, libomp, libraries, nowait, ompt, session,
+    simulation, sites,
 };
 
 pub struct Offload {
@@ -30,14 +30,6 @@ enum Devices {
     None,
     Simulated(Arc<Platform>),
     Gpus(Machine),
-}
-
-/// When a routine's work is done.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Timing {
-    InTheCall,
-    /// After the call has returned success.
-    Deferred,
 }
 
 static OFFLOAD: OnceLock<Offload> = OnceLock::new();
@@ -89,6 +81,8 @@ pub fn get(call: Call) -> &'static Offload {
         }
         let (cpus, count) = (prepare(), device_count());
         hardware::gpus();
+        // A tool's start-up may call us, so no lock is held.
+        ompt::connect();
         let mut libraries = libraries::lock();
         OFFLOAD.get_or_init(|| {
             let started = Offload::start(libraries::model(), cpus, count);
@@ -128,6 +122,7 @@ pub fn finish() {
         libraries::warn_if_none_has_registered();
         libraries::unregister_executable();
         checked::flush();
+        ompt::finalize_devices();
     }
     let driver = driver::existing().filter(|_| !is_unusable());
     driver.inspect(|driver| driver.finish());
@@ -158,8 +153,11 @@ impl Offload {
             Devices::Gpus(machine) => machine.devices(),
         };
         let checker = Arc::new(Checker::default());
-        let observers: Vec<Arc<dyn Observer>> =
+        let mut observers: Vec<Arc<dyn Observer>> =
             vec![checker.clone(), Arc::new(info::Log), Arc::new(watch::Events)];
+        let names = || backends.iter().map(|device| device.info().name.as_str());
+        observers.extend(ompt::observer(names()));
+        observers.extend(session::timeline_recorder());
         let runtime =
             Runtime::new(backends, model, observers).map_err(|error| error.to_string())?;
         checked::follow(model);
@@ -228,7 +226,6 @@ impl Offload {
     pub fn routine<T>(
         &self,
         site: &'static Site,
-        timing: Timing,
         work: impl FnOnce(&Runtime) -> Result<T>,
     ) -> Option<T> {
         let error = match self.attempt(site, work) {
@@ -237,7 +234,7 @@ impl Offload {
                 error @ Error::Device(_, DeviceError::Fault(_) | DeviceError::FaultElsewhere(_)),
             ) => self.end(&error, site, None),
             Err(error @ Error::Device(_, DeviceError::CopyFailed | DeviceError::Lost)) => {
-                if timing == Timing::Deferred {
+                if site.timing == Timing::Deferred {
                     self.end(&error, site, None);
                 }
                 if session::is_new(site, &error.to_string()) {

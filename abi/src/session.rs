@@ -3,14 +3,15 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use offsim_check::session::{self, AccessFinding, FAILURE_STATUS, FINDING_STATUS, Record};
+use offsim_check::timeline::Recorder;
 use offsim_check::{Ending, Finding, Message, Severity};
 use offsim_process::stdio::Stream;
-use offsim_runtime::Site;
+use offsim_runtime::{Observer, Site};
 use parking_lot::Mutex;
 
 pub type Settings = session::Settings<offsim_sim::Options, offsim_hw::GpuId>;
@@ -36,6 +37,13 @@ pub fn settings() -> &'static Settings {
 /// Whether OpenMP's devices are the simulator's own, and not a driver's.
 pub fn simulates_devices() -> bool {
     settings().gpus.is_empty()
+}
+
+/// What records the run's timeline, if `offsim run` wants one.
+pub fn timeline_recorder() -> Option<Arc<dyn Observer>> {
+    let Settings { wants_timeline, folder, .. } = settings();
+    let on_failure = |error| refuse(Message::new(format!("cannot record the timeline: {error}")));
+    wants_timeline.then(|| Arc::new(Recorder::new(Path::new(folder), on_failure)) as _)
 }
 
 /// Tells `offsim run` that a program has reached the runtime.

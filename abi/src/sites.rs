@@ -3,7 +3,7 @@
 use offsim_decode::AddressCache;
 use offsim_decode::strings::{self, parse_ident, text};
 use offsim_process::stack::Stack;
-use offsim_runtime::{CodeAddress, CodeObject, Site};
+use offsim_runtime::{CodeAddress, CodeObject, Site, Timing};
 
 use crate::call::Call;
 use crate::libomp::Ident;
@@ -25,6 +25,23 @@ pub fn of_call(call: Call) -> &'static Site {
 /// # Safety
 /// `ident` is null or the compiler's.
 pub unsafe fn of_directive(call: Call, ident: *const Ident) -> &'static Site {
+    let timing = || match call.name().ends_with("_async") || call.name().contains("_nowait_") {
+        true => Timing::Deferred,
+        false => Timing::InTheCall,
+    };
+    // SAFETY: as this function requires.
+    unsafe { with_timing(call, ident, timing) }
+}
+
+/// Likewise, where the entry point's name does not give the timing away.
+///
+/// # Safety
+/// As for [`of_directive`].
+pub unsafe fn with_timing(
+    call: Call,
+    ident: *const Ident,
+    timing: impl Fn() -> Timing,
+) -> &'static Site {
     let at = |address: usize| {
         SITES.get_or((address, call.name().as_ptr() as usize, ident as usize), || {
             // SAFETY: as this function requires.
@@ -32,8 +49,9 @@ pub unsafe fn of_directive(call: Call, ident: *const Ident) -> &'static Site {
                 .and_then(|text| parse_ident(&text));
             let caller = CodeAddress::in_this_process(address);
             let relayed = source.is_none() && caller.as_ref().is_some_and(is_runtime_code);
-            (!relayed)
-                .then(|| &*Box::leak(Box::new(Site { entry_point: call.name(), source, caller })))
+            let (entry_point, return_address, timing) = (call.name(), address + 1, timing());
+            let site = Site { entry_point, source, caller, return_address, timing };
+            (!relayed).then(|| &*Box::leak(Box::new(site)))
         })
     };
     // `omp_alloc` reaches us through libomp.

@@ -9,6 +9,7 @@ mod kernel_name;
 #[cfg(feature = "report")]
 pub mod report;
 pub mod session;
+pub mod timeline;
 mod trace;
 
 pub use finding::{Finding, Kind, Message, Note, Role, Severity};

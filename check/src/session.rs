@@ -50,6 +50,8 @@ pub struct Settings<S, G> {
     pub gpus: Vec<G>,
     /// For regions without an image.
     pub host_fallback: HostFallback,
+    /// Whether to record the [`timeline`](crate::timeline).
+    pub wants_timeline: bool,
     /// The journal's folder.
     pub folder: OsString,
 }
@@ -88,7 +90,29 @@ impl From<Finding> for AccessFinding {
     }
 }
 
-/// One line of the journal.
+/// Who did something, and when.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Stamp {
+    pub process: u32,
+    pub thread: u32,
+    /// On the monotonic clock, which all processes share.
+    pub nanoseconds: u64,
+}
+
+impl Stamp {
+    /// The calling thread, now.
+    pub fn now() -> Self {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        Self {
+            process: std::process::id(),
+            thread: rustix::thread::gettid().as_raw_nonzero().get() as u32,
+            nanoseconds: time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64,
+        }
+    }
+}
+
+/// One line of the journal, after its [`Stamp`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
     /// A process of this executable has reached the runtime.
@@ -144,7 +168,7 @@ pub fn append(folder: &Path, record: &Record) -> io::Result<()> {
             std::fs::rename(partial, path)?;
         }
     }
-    let mut line = serde_json::to_vec(record)?;
+    let mut line = serde_json::to_vec(&(Stamp::now(), record))?;
     line.push(b'\n');
     // One write, so that the records of several processes do not mix.
     File::options().append(true).open(journal_in(folder))?.write_all(&line)
@@ -163,13 +187,14 @@ impl JournalReader {
     }
 
     /// The complete records since the last call. A damaged one becomes a failure.
-    pub fn read(&mut self) -> io::Result<Vec<Record>> {
+    pub fn read(&mut self) -> io::Result<Vec<(Stamp, Record)>> {
         io::copy(&mut self.file, &mut self.unfinished)?;
         let complete =
             self.unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         let lines: Vec<u8> = self.unfinished.drain(..complete).collect();
         let damaged = |error| {
-            Record::Failure(Message::new(format!("a record of the run is damaged: {error}")))
+            let message = Message::new(format!("a record of the run is damaged: {error}"));
+            (Stamp::now(), Record::Failure(message))
         };
         let records = lines.split_inclusive(|&byte| byte == b'\n');
         Ok(records.map(|line| serde_json::from_slice(line).unwrap_or_else(damaged)).collect())

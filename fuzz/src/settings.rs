@@ -151,9 +151,14 @@ fn check_injection(injection: Injection) {
 /// The options travel in an environment variable.
 fn check_reaches_the_program(options: &Options) {
     let (simulation, host_fallback) = (options.clone(), HostFallback::Refuse);
-    let value =
-        Settings { simulation, gpus: Vec::<()>::new(), host_fallback, folder: "journal".into() }
-            .encode();
+    let value = Settings {
+        simulation,
+        gpus: Vec::<()>::new(),
+        host_fallback,
+        wants_timeline: false,
+        folder: "journal".into(),
+    }
+    .encode();
     assert!(!value.contains('\0'));
     let received = serde_json::from_str::<Settings<Options, ()>>(&value).unwrap().simulation;
     assert_eq!(

@@ -31,6 +31,12 @@ pub fn hook(
         },
         Callee::Pointer(_) | Callee::Opaque => Effect::Unknown,
     };
+    let effect = match effect {
+        Effect::Arrays { writes, .. } if scope.is_at_declaration(instruction) => {
+            Effect::Arrays { reads: &[], writes }
+        }
+        effect => effect,
+    };
     if site.describe(effect, code).is_none() {
         // A function of the program's own with a library's name, and other parameters.
         code.take();

@@ -14,6 +14,7 @@ const BUILT_IN: [&str; 4] = ["llvm.", "__kmpc_", "__tgt_", "__atomic_"];
 pub fn op(load: &Instruction, access: &Access, scope: &Scope) -> Option<Op> {
     if load.is_named("%fake.use")
         || is_unused_half(load, scope)
+        || initializes_private_copy(load, scope)
         || keeps_other_bits(load, scope)
         || keeps_other_lanes(load, access, scope)
     {
@@ -25,6 +26,11 @@ pub fn op(load: &Instruction, access: &Access, scope: &Scope) -> Option<Op> {
     } else {
         Some(Op::Load)
     }
+}
+
+/// The region may never read that copy.
+fn initializes_private_copy(load: &Instruction, scope: &Scope) -> bool {
+    scope.is_at_declaration(load) && scope.only_user(load).and_then(store_target).is_some()
 }
 
 /// Whether it begins an assignment to a bit-field. A read can have a `bf.clear` too.

@@ -1,6 +1,6 @@
 //! Where a function's values come from, and what uses them.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::globals;
 use crate::hooks::Side;
@@ -13,6 +13,8 @@ pub struct Scope<'a> {
     pub side: Side,
     definitions: FxHashMap<&'a str, &'a Instruction<'a>>,
     users: FxHashMap<&'a str, Vec<&'a Instruction<'a>>>,
+    /// The locations of Fortran's declarations.
+    declarations: FxHashSet<&'a str>,
 }
 
 impl<'a> Scope<'a> {
@@ -32,7 +34,14 @@ impl<'a> Scope<'a> {
                 }
             }
         }
-        Self { module, function, instructions, side, definitions, users }
+        let declarations = instructions.iter().filter(|_| module.is_fortran);
+        let declarations = declarations.filter_map(|it| Some(it.declaration()?.1)).collect();
+        Self { module, function, instructions, side, definitions, users, declarations }
+    }
+
+    /// Whether flang has put it at a variable's declaration, as it does a `firstprivate` copy.
+    pub fn is_at_declaration(&self, instruction: &Instruction) -> bool {
+        instruction.location().is_some_and(|location| self.declarations.contains(location))
     }
 
     pub fn definition(&self, value: &str) -> Option<&'a Instruction<'a>> {

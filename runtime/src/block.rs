@@ -32,3 +32,16 @@ pub enum Purpose {
     /// The compiler mapped it to hold the pointer at this address, which the user did not map.
     PointerSlot(HostAddr),
 }
+
+impl Purpose {
+    /// The host data that the block stands for, if any.
+    pub fn host(self) -> Option<HostAddr> {
+        match self {
+            Self::Allocated(_) => None,
+            Self::Mapped(host)
+            | Self::Private(host)
+            | Self::Declared(host)
+            | Self::PointerSlot(host) => Some(host),
+        }
+    }
+}

@@ -1,14 +1,14 @@
 //! Performs the plans of the data constructs, and the routines that read or change the table.
 
-use crate::device::{Access, AllocationRequest, Pool, Route};
+use crate::device::{Access, Route};
 use crate::mapping::{
     Clauses, Counts, EnterPlan, MapError, MapItem, Mapping, Shortfall, Storage, Table, Transfer,
     plan_enter, plan_exit, plan_update,
 };
-use crate::runtime::{DeviceState, origin};
+use crate::runtime::DeviceState;
 use crate::{
-    Construct, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, Pointer, Result, Runtime,
-    Site,
+    Block, Construct, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, Operation, Pointer,
+    Result, Runtime, Site,
 };
 
 impl Runtime {
@@ -109,9 +109,11 @@ impl Runtime {
             name: None,
             site,
         };
-        table.insert(mapping);
-        self.emit(site, Event::Mapped { device, mapping: &mapping });
-        Ok(())
+        self.operate(site, Operation::Associate { device, host, storage }, |_| {
+            table.insert(mapping);
+            self.emit(site, Event::Mapped { device, mapping: &mapping });
+            Ok(())
+        })
     }
 
     /// Undoes [`Runtime::associate`].
@@ -133,9 +135,13 @@ impl Runtime {
         if mapping.counts.holds > 0 {
             return Err(Error::InvalidArgument("the mapping is held by `ompx_hold`"));
         }
-        table.remove(host);
-        self.emit(site, Event::Unmapped { device, mapping: &mapping });
-        Ok(())
+        let operation =
+            Operation::Disassociate { device, host: mapping.host, storage: mapping.device };
+        self.operate(site, operation, |_| {
+            table.remove(host);
+            self.emit(site, Event::Unmapped { device, mapping: &mapping });
+            Ok(())
+        })
     }
 
     pub(crate) fn construct<T>(
@@ -238,15 +244,11 @@ impl Runtime {
             Storage::PointerSlot => 0,
             _ => return Ok(()),
         };
-        let request = AllocationRequest {
-            pool: Pool::Device,
-            size: mapping.host.len().saturating_add(padding),
-            origin: origin(mapping.site, mapping.name),
-        };
-        mapping.device = state.check(state.backend.allocate(request))? + padding;
-        if let Some(block) = state.block_of(mapping) {
-            self.emit(mapping.site, Event::Allocated(&block));
-        }
+        let Some(block) = state.block_of(mapping) else { return Ok(()) };
+        let unallocated = Block { span: DeviceAddr(0).span(mapping.host.len()), ..block };
+        let block = self.allocate_block(state, unallocated, padding)?;
+        mapping.device = block.span.start();
+        self.emit(mapping.site, Event::Allocated(&block));
         Ok(())
     }
 
@@ -259,8 +261,7 @@ impl Runtime {
         let Some((allocation, block)) = mapping.allocation().zip(state.block_of(mapping)) else {
             return Ok(());
         };
-        self.emit(site, Event::Freed(&block));
-        state.check(state.backend.free(allocation))
+        self.free_block(&block, allocation, site)
     }
 
     /// Copies in the data, then the attached pointers over it.

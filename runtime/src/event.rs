@@ -1,14 +1,63 @@
 //! The stream of events that logs, tools and checkers observe.
 
+use crate::device::Stream;
 use crate::mapping::{MapItem, Mapping};
 use crate::rect::RectPlan;
-use crate::{Block, DeviceAddr, DeviceId, DeviceSpan, HostAddr, Name, Pointer, Region, Site};
+use crate::{
+    Block, DeviceAddr, DeviceId, DeviceSpan, HostAddr, HostSpan, LibraryId, Name, Pointer, Region,
+    Site,
+};
 
 /// Watches a runtime.
 pub trait Observer: Send + Sync {
     /// Called on the thread that does the work, possibly with a device's table locked. It must
     /// not call the runtime.
     fn observe(&self, site: &'static Site, event: &Event<'_>);
+
+    /// Whether it wants [`Event::Started`], [`Event::Finished`] and [`Event::OnStream`]. For their
+    /// sake a construct's copies are made one at a time. It is asked once.
+    fn follows_operations(&self) -> bool {
+        false
+    }
+}
+
+/// One step of work on data, as the program would count it.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Operation {
+    /// The block starts at null until it is allocated.
+    Allocate(Block),
+    Free(Block),
+    /// For a rectangle, `len` is the total.
+    Copy {
+        from: Pointer,
+        to: Pointer,
+        len: usize,
+        name: Name,
+    },
+    Fill {
+        device: DeviceId,
+        span: DeviceSpan,
+        byte: u8,
+    },
+    Associate {
+        device: DeviceId,
+        host: HostSpan,
+        storage: DeviceAddr,
+    },
+    Disassociate {
+        device: DeviceId,
+        host: HostSpan,
+        storage: DeviceAddr,
+    },
+}
+
+/// How an [`Operation`] has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Outcome {
+    Done,
+    Failed,
 }
 
 /// A kind of directive.
@@ -62,8 +111,16 @@ pub enum Event<'a> {
     Begin { device: DeviceId, construct: Construct, items: &'a [MapItem] },
     /// A construct has ended, well or not.
     End { device: DeviceId, construct: Construct },
-    /// An image was loaded.
-    ImageLoaded { device: DeviceId, bytes: &'a [u8] },
+    /// An operation starts. It finishes on this thread, before another starts there.
+    Started(&'a Operation),
+    /// It has finished.
+    Finished(&'a Operation, Outcome),
+    /// This thread's operation or kernel goes to this stream.
+    OnStream { device: DeviceId, stream: Stream },
+    /// A library's image was loaded.
+    ImageLoaded { device: DeviceId, library: LibraryId, bytes: &'a [u8] },
+    /// It is about to be unloaded.
+    ImageUnloaded { device: DeviceId, library: LibraryId },
     /// Device memory was allocated.
     Allocated(&'a Block),
     /// Device memory was freed.

@@ -1,8 +1,8 @@
 //! Runs a target region: maps its data, builds its arguments, launches, unmaps.
 
-use crate::device::{AllocationRequest, DeviceError, Grid, Pool, Route};
+use crate::device::{DeviceError, Grid, Route};
 use crate::mapping::{Clauses, MapItem, MapType, Shortfall, Table, Transfer};
-use crate::runtime::{DeviceState, origin};
+use crate::runtime::DeviceState;
 use crate::{
     Block, Construct, DeviceAddr, DeviceId, Error, Event, FailedLaunch, HostAddr, HostSpan, Name,
     Purpose, Result, Runtime, Site,
@@ -87,7 +87,7 @@ impl Runtime {
                                 site,
                                 Event::Launch { device, kernel: &kernel.name, region, args: &args },
                             );
-                            let ran = state.on_stream(|stream| {
+                            let ran = self.on_stream(state, site, |stream| {
                                 state.check(state.backend.launch(
                                     stream,
                                     kernel.handle,
@@ -123,8 +123,7 @@ impl Runtime {
                 return Err(Error::Launch(Box::new(FailedLaunch { device, fault, privates })));
             }
             privates.iter().fold(outcome, |outcome, block| {
-                self.emit(site, Event::Freed(block));
-                outcome.and(state.check(state.backend.free(block.span.start())))
+                outcome.and(self.free_block(block, block.span.start(), site))
             })
         })
     }
@@ -137,16 +136,14 @@ impl Runtime {
         blocks: &mut Vec<Block>,
     ) -> Result<()> {
         for item in &region.privates {
-            let size = item.span.len().max(1);
-            let request =
-                AllocationRequest { pool: Pool::Device, size, origin: origin(site, item.name) };
             let block = Block {
                 device: state.id,
-                span: state.check(state.backend.allocate(request))?.span(size),
+                span: DeviceAddr(0).span(item.span.len().max(1)),
                 purpose: Purpose::Private(item.span.start()),
                 name: item.name,
                 site,
             };
+            let block = self.allocate_block(state, block, 0)?;
             self.emit(site, Event::Allocated(&block));
             blocks.push(block);
         }

@@ -51,7 +51,7 @@ pub enum EntryKind {
 
 /// A registered [`Library`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LibraryId(u64);
+pub struct LibraryId(pub u64);
 
 /// What the registered libraries have become on one device.
 #[derive(Default)]
@@ -156,7 +156,7 @@ impl Runtime {
         let mut bound = Ok(());
         // Meanwhile it may have been unregistered, or loaded by another thread.
         if let Some(position) = lists.pending.iter().position(is_this) {
-            self.emit(Site::UNKNOWN, Event::ImageLoaded { device: state.id, bytes });
+            self.emit(Site::UNKNOWN, Event::ImageLoaded { device: state.id, library: id, bytes });
             let mut loaded = Loaded { id, image, variables: Vec::new(), functions: Vec::new() };
             bound =
                 (library.entries.iter().try_for_each(|entry| self.bind(state, entry, &mut loaded)))
@@ -250,6 +250,7 @@ impl Runtime {
         for mapping in library.variables.iter().filter_map(|&start| table.remove(start)) {
             self.emit(Site::UNKNOWN, Event::Unmapped { device: state.id, mapping: &mapping });
         }
+        self.emit(Site::UNKNOWN, Event::ImageUnloaded { device: state.id, library: library.id });
         (!in_use).then_some(library.image)
     }
 }

@@ -1,10 +1,10 @@
 //! The routines that allocate, free and lock memory.
 
 use crate::device::{AllocationRequest, Device, Pool};
-use crate::runtime::origin;
+use crate::runtime::DeviceState;
 use crate::{
-    Block, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, Pointer, Purpose, Result,
-    Runtime, Site,
+    Block, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, Name, Operation, Pointer,
+    Purpose, Result, Runtime, Site,
 };
 
 /// A block that a routine allocated, kept small since there can be millions.
@@ -36,7 +36,54 @@ pub(crate) struct Lock {
     count: usize,
 }
 
+/// The hint by which a device tells one place in the program from another.
+fn origin(site: &'static Site, name: Name) -> usize {
+    std::ptr::from_ref(site) as usize
+        ^ name.map_or(0, |name| (std::ptr::from_ref(name) as usize).rotate_left(32))
+}
+
 impl Runtime {
+    /// Gives memory to a block that starts at null, with `padding` bytes before it.
+    pub(crate) fn allocate_block(
+        &self,
+        state: &DeviceState,
+        mut block: Block,
+        padding: usize,
+    ) -> Result<Block> {
+        let pool = if let Purpose::Allocated(pool) = block.purpose { pool } else { Pool::Device };
+        let size = block.span.len().saturating_add(padding);
+        let request = AllocationRequest { pool, size, origin: origin(block.site, block.name) };
+        self.operate(block.site, Operation::Allocate(block), |operation| {
+            let address = state.check(state.backend.allocate(request))?;
+            if pool != Pool::Device {
+                self.share(state, address)?;
+            }
+            block.span = (address + padding).span(block.span.len());
+            *operation = Operation::Allocate(block);
+            Ok(block)
+        })
+    }
+
+    /// Lets every other device reach a new allocation, or frees it.
+    fn share(&self, state: &DeviceState, address: DeviceAddr) -> Result<()> {
+        let peers: Vec<&dyn Device> =
+            self.devices().filter(|&(id, _)| id != state.id).map(|(_, peer)| peer).collect();
+        let granted = state.backend.grant_access(address, &peers);
+        state.check(granted.or_else(|error| state.backend.free(address).and(Err(error))))
+    }
+
+    /// Frees a block, whose padding starts at `allocation`.
+    pub(crate) fn free_block(
+        &self,
+        block: &Block,
+        allocation: DeviceAddr,
+        site: &'static Site,
+    ) -> Result<()> {
+        let owner = self.state(block.device)?;
+        self.emit(site, Event::Freed(block));
+        self.operate(site, Operation::Free(*block), |_| owner.check(owner.backend.free(allocation)))
+    }
+
     /// Allocates `size` bytes. Every device can use pinned and managed memory.
     pub fn allocate(
         &self,
@@ -49,18 +96,11 @@ impl Runtime {
         if size == 0 {
             return Err(Error::InvalidArgument("the size is 0"));
         }
-        let request = AllocationRequest { pool, size, origin: origin(site, None) };
-        let address = state.check(state.backend.allocate(request))?;
-        if pool != Pool::Device {
-            let peers: Vec<&dyn Device> =
-                self.devices().filter(|&(id, _)| id != device).map(|(_, peer)| peer).collect();
-            if let Err(error) = state.backend.grant_access(address, &peers) {
-                state.check(state.backend.free(address).and(Err(error)))?;
-            }
-        }
         let allocation = Allocation { len: size, site, device, pool };
+        let block = self.allocate_block(state, allocation.block(DeviceAddr(0)), 0)?;
+        let address = block.span.start();
         self.allocations.lock().insert(address, allocation);
-        self.emit(site, Event::Allocated(&allocation.block(address)));
+        self.emit(site, Event::Allocated(&block));
         Ok(address)
     }
 
@@ -85,9 +125,7 @@ impl Runtime {
             }
             _ => return Err(Error::BadFree(Pointer::Device(device, address))),
         };
-        self.emit(site, Event::Freed(&allocation.block(address)));
-        let owner = self.state(allocation.device)?;
-        owner.check(owner.backend.free(address))
+        self.free_block(&allocation.block(address), address, site)
     }
 
     /// Page-locks host memory, and gives its address for the device. A range inside a locked one

@@ -11,7 +11,9 @@ use crate::device::{self, Damage, Device, Stream};
 use crate::library::LoadedLibraries;
 use crate::mapping::{Mapping, Storage, Table};
 use crate::memory::{Allocation, Lock};
-use crate::{Block, DeviceAddr, Error, Event, HostAddr, Observer, Purpose, Result, Site};
+use crate::{
+    Block, DeviceAddr, Error, Event, HostAddr, Observer, Operation, Outcome, Purpose, Result, Site,
+};
 
 /// An OpenMP device number other than the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,6 +62,8 @@ pub struct Runtime {
     /// The blocks that memory routines made, on all devices.
     pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, Allocation>>,
     observers: Vec<Arc<dyn Observer>>,
+    /// Whether any of those follows operations.
+    pub(crate) is_followed: bool,
 }
 
 /// Locks are taken in the order of the fields.
@@ -100,6 +104,7 @@ impl Runtime {
             model,
             libraries_registered: AtomicU64::new(0),
             allocations: Mutex::default(),
+            is_followed: observers.iter().any(|observer| observer.follows_operations()),
             observers,
         })
     }
@@ -151,6 +156,40 @@ impl Runtime {
         self.devices.iter().flat_map(|state| state.backend.take_damage()).collect()
     }
 
+    /// Does `work` between the two events of its operation, which it may complete.
+    #[inline]
+    pub(crate) fn operate<T>(
+        &self,
+        site: &'static Site,
+        mut operation: Operation,
+        work: impl FnOnce(&mut Operation) -> Result<T>,
+    ) -> Result<T> {
+        if self.is_followed {
+            self.emit(site, Event::Started(&operation));
+        }
+        let result = work(&mut operation);
+        if self.is_followed {
+            let outcome = if result.is_ok() { Outcome::Done } else { Outcome::Failed };
+            self.emit(site, Event::Finished(&operation, outcome));
+        }
+        result
+    }
+
+    /// As [`DeviceState::on_stream`], for the program's own work.
+    pub(crate) fn on_stream(
+        &self,
+        state: &DeviceState,
+        site: &'static Site,
+        queue: impl FnOnce(Stream) -> Result<()>,
+    ) -> Result<()> {
+        state.on_stream(|stream| {
+            if self.is_followed {
+                self.emit(site, Event::OnStream { device: state.id, stream });
+            }
+            queue(stream)
+        })
+    }
+
     pub(crate) fn state(&self, device: DeviceId) -> Result<&DeviceState> {
         self.devices.get(device.0 as usize).ok_or(Error::NoSuchDevice(device))
     }
@@ -193,10 +232,4 @@ impl DeviceState {
         let Mapping { name, site, .. } = *mapping;
         Some(Block { device: self.id, span: mapping.device_span(), purpose, name, site })
     }
-}
-
-/// The hint by which a device tells one place in the program from another.
-pub(crate) fn origin(site: &'static Site, name: crate::Name) -> usize {
-    std::ptr::from_ref(site) as usize
-        ^ name.map_or(0, |name| (std::ptr::from_ref(name) as usize).rotate_left(32))
 }

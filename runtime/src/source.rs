@@ -55,6 +55,15 @@ impl CodeAddress {
     }
 }
 
+/// When a construct's or routine's work is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Before the program goes on.
+    InTheCall,
+    /// In a task, for `nowait` and the async routines.
+    Deferred,
+}
+
 /// A construct, or a call of a routine.
 #[derive(Debug)]
 pub struct Site {
@@ -64,11 +73,21 @@ pub struct Site {
     pub source: Option<SourceLine>,
     /// The call instruction.
     pub caller: Option<CodeAddress>,
+    /// Where that call returns to in this process, or 0.
+    pub return_address: usize,
+    /// When its work is done.
+    pub timing: Timing,
 }
 
 impl Site {
     /// For work that no line of a program asked for.
-    pub const UNKNOWN: &'static Self = &Self { entry_point: "", source: None, caller: None };
+    pub const UNKNOWN: &'static Self = &Self {
+        entry_point: "",
+        source: None,
+        caller: None,
+        return_address: 0,
+        timing: Timing::InTheCall,
+    };
 }
 
 /// A list item of a clause.

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use crate::device::{Access, DeviceError, PointerInfo, Pool, Route, Rows};
+use crate::device::{Access, DeviceError, PointerInfo, Pool, Route, Rows, Stream};
 use crate::fill::queue_fill;
 use crate::mapping::Transfer;
 use crate::rect::{Pair, Rect, RectPlan, row_offsets};
 use crate::runtime::DeviceState;
 use crate::{
-    DeviceAddr, DeviceId, Error, Event, HostAddr, Location, MemoryModel, Result, Runtime, Site,
+    DeviceAddr, DeviceId, Error, Event, HostAddr, Location, MemoryModel, Operation, Result,
+    Runtime, Site,
 };
 
 /// The most bytes that a copy between two devices holds on the host at once.
@@ -84,7 +85,9 @@ impl Runtime {
         let (from, to) =
             self.validate_pair(from, to, offsets, Pair { source: len, destination: len })?;
         // SAFETY: as this function requires.
-        unsafe { self.copy_sheets(from, to, Rows::single(len), std::iter::once(Pair::default())) }?;
+        self.operate(site, Operation::Copy { from, to, len, name: None }, |_| unsafe {
+            self.copy_sheets(from, to, Rows::single(len), std::iter::once(Pair::default()), site)
+        })?;
         self.emit(site, Event::Copied { from, to, len, name: None, rectangle: None });
         Ok(())
     }
@@ -102,9 +105,11 @@ impl Runtime {
     ) -> Result<()> {
         let Some(plan) = RectPlan::new(rect)? else { return Ok(()) };
         let (from, to) = self.validate_pair(from, to, plan.first, plan.extent)?;
-        // SAFETY: as this function requires.
-        unsafe { self.copy_sheets(from, to, plan.rows, plan.sheets()) }?;
         let (len, rectangle) = (plan.bytes(), Some(&plan));
+        // SAFETY: as this function requires.
+        self.operate(site, Operation::Copy { from, to, len, name: None }, |_| unsafe {
+            self.copy_sheets(from, to, plan.rows, plan.sheets(), site)
+        })?;
         self.emit(site, Event::Copied { from, to, len, name: None, rectangle });
         Ok(())
     }
@@ -127,11 +132,13 @@ impl Runtime {
             // SAFETY: as this function requires.
             Pointer::Host(start) => unsafe { start.as_ptr().write_bytes(byte, len) },
             Pointer::Device(device, start) => {
-                let state = self.state(device)?;
-                state.on_stream(|stream| {
-                    state.check(queue_fill(&*state.backend, stream, start.span(len), byte))
+                let (state, span) = (self.state(device)?, start.span(len));
+                self.operate(site, Operation::Fill { device, span, byte }, |_| {
+                    self.on_stream(state, site, |stream| {
+                        state.check(queue_fill(&*state.backend, stream, span, byte))
+                    })
                 })?;
-                self.emit(site, Event::Filled { device, span: start.span(len), byte });
+                self.emit(site, Event::Filled { device, span, byte });
             }
         }
         Ok(())
@@ -230,32 +237,45 @@ impl Runtime {
         transfers: &[Transfer],
         site: &'static Site,
     ) -> Result<()> {
-        if transfers.is_empty() {
-            return Ok(());
-        }
-        state.on_stream(|stream| {
-            transfers.iter().try_for_each(|&Transfer { route, len, .. }| {
-                let (from, to) = ends(state.id, route);
-                let (host, device, host_access, device_access) = match route {
-                    Route::Download { .. } => (to, from, Access::Write, Access::Read),
-                    _ => (from, to, Access::Read, Access::Write),
-                };
-                self.validate(host, len, host_access)?;
-                // SAFETY: as this function requires.
-                match unsafe { state.backend.copy(stream, route, len) } {
-                    // Associated memory can be freed behind the table's back.
-                    Err(DeviceError::InvalidRange(_)) => {
-                        Err(Error::BadRange { pointer: device, len, access: device_access })
-                    }
-                    queued => state.check(queued),
-                }
+        // SAFETY: as this function requires.
+        let perform = |transfers: &[Transfer]| unsafe {
+            self.on_stream(state, site, |stream| {
+                transfers.iter().try_for_each(|transfer| self.queue(state, stream, transfer))
             })
-        })?;
+        };
+        if self.is_followed {
+            for transfer @ &Transfer { route, len, name } in transfers {
+                let ((from, to), alone) = (ends(state.id, route), std::slice::from_ref(transfer));
+                self.operate(site, Operation::Copy { from, to, len, name }, |_| perform(alone))?;
+            }
+        } else if !transfers.is_empty() {
+            perform(transfers)?;
+        }
         for &Transfer { route, len, name } in transfers {
             let (from, to) = ends(state.id, route);
             self.emit(site, Event::Copied { from, to, len, name, rectangle: None });
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Runtime::transfer_all`], until the stream is done.
+    unsafe fn queue(&self, state: &DeviceState, stream: Stream, transfer: &Transfer) -> Result<()> {
+        let &Transfer { route, len, .. } = transfer;
+        let (from, to) = ends(state.id, route);
+        let (host, device, host_access, device_access) = match route {
+            Route::Download { .. } => (to, from, Access::Write, Access::Read),
+            _ => (from, to, Access::Read, Access::Write),
+        };
+        self.validate(host, len, host_access)?;
+        // SAFETY: as this function requires.
+        match unsafe { state.backend.copy(stream, route, len) } {
+            // Associated memory can be freed behind the table's back.
+            Err(DeviceError::InvalidRange(_)) => {
+                Err(Error::BadRange { pointer: device, len, access: device_access })
+            }
+            queued => state.check(queued),
+        }
     }
 
     /// # Safety
@@ -266,6 +286,7 @@ impl Runtime {
         to: Pointer,
         rows: Rows,
         mut sheets: impl Iterator<Item = Pair>,
+        site: &'static Site,
     ) -> Result<()> {
         let (device, route) = match (from, to) {
             (Pointer::Host(from), Pointer::Device(device, to)) => {
@@ -282,12 +303,12 @@ impl Runtime {
                 return sheets.flat_map(|sheet| row_offsets(sheet, rows)).try_for_each(|row| {
                     let (from, to) = (from.advanced(row.source), to.advanced(row.destination));
                     // SAFETY: as this function requires.
-                    unsafe { self.copy_through_host(from, to, rows.width, &mut staging) }
+                    unsafe { self.copy_through_host(from, to, rows.width, &mut staging, site) }
                 });
             }
         };
         let state = self.state(device)?;
-        state.on_stream(|stream| {
+        self.on_stream(state, site, |stream| {
             sheets.try_for_each(|sheet| {
                 let route = route.advanced(sheet.source, sheet.destination);
                 // SAFETY: as this function requires.
@@ -311,6 +332,7 @@ impl Runtime {
         to: Pointer,
         len: usize,
         staging: &mut Vec<u8>,
+        site: &'static Site,
     ) -> Result<()> {
         let (Pointer::Device(source, from), Pointer::Device(destination, to)) = (from, to) else {
             // SAFETY: both are host ranges that the caller vouches for.
@@ -325,7 +347,7 @@ impl Runtime {
             for (device, route) in [(source, down), (destination, up)] {
                 let state = self.state(device)?;
                 let part = STAGING_BYTES.min(len - done);
-                state.on_stream(|stream| {
+                self.on_stream(state, site, |stream| {
                     // SAFETY: the buffer holds `part` bytes, and each copy ends
                     // before the next begins.
                     state.check(unsafe { state.backend.copy(stream, route, part) })

@@ -15,6 +15,12 @@ pub fn is_native(image: &[u8]) -> bool {
         .is_ok_and(|header| header.is_little_endian() && header.e_machine(LE) == elf::EM_X86_64)
 }
 
+/// Whether the x86-64 executable or library in `file` needs `symbol` from another.
+pub fn imports(file: &[u8], symbol: &str) -> bool {
+    SharedObject::parse(file)
+        .is_ok_and(|it| it.imports().any(|(name, _)| name == symbol.as_bytes()))
+}
+
 /// A symbol that an image defines.
 #[derive(Clone, Copy)]
 pub struct Export {

@@ -80,6 +80,16 @@ impl Driver {
             "the compiler {} is offsim itself; set {variable} to a real {name}",
             driver.program.display()
         );
+        // An older flang counts a loop's iterations differently, and would lose one in silence.
+        if let Some(version) = (language == Language::Fortran).then(|| driver.version()).flatten() {
+            ensure!(
+                FLANG.versions.contains(&version),
+                "{} is version {version}, and kernels need {}; {}",
+                driver.program.display(),
+                FLANG.wanted(),
+                FLANG.how_to_install()
+            );
+        }
         Ok(driver)
     }
 
@@ -98,13 +108,14 @@ impl Driver {
         })
     }
 
+    fn version(&self) -> Option<u32> {
+        let output = self.command().arg("-dumpversion").output().ok()?;
+        String::from_utf8(output.stdout).ok()?.split('.').next()?.trim().parse().ok()
+    }
+
     fn is_supported(&self) -> bool {
-        let version = || {
-            let output = self.command().arg("-dumpversion").output().ok()?;
-            String::from_utf8(output.stdout).ok()?.split('.').next()?.trim().parse().ok()
-        };
         std::env::var_os(NESTED).is_some()
-            || version().is_some_and(|it| Family::of(self.language).versions.contains(&it))
+            || self.version().is_some_and(|it| Family::of(self.language).versions.contains(&it))
     }
 
     pub fn command(&self) -> Command {

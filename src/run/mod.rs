@@ -6,6 +6,7 @@ mod machine;
 mod options;
 mod session;
 pub mod supervisor;
+mod timeline;
 
 use std::io::Write;
 

@@ -20,6 +20,7 @@ use crate::device_spec::DeviceSpec;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  offsim run -- ./app input.dat\n  \
      offsim run --report findings.json saxpy.c\n  \
+     offsim run --trace timeline.json --summary -- ./app\n  \
      offsim run --device sim:hsa --seeds 16 -- ./app\n  \
      offsim run --inject out-of-memory=3 -- ./app\n  \
      offsim run --device cuda:0 -- ./app\n  \
@@ -49,6 +50,12 @@ pub struct Options {
     /// Writes the findings as JSON, however the program ends
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+    /// Writes a timeline in Chrome's trace format, which Perfetto opens, however the program ends
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Prints launches and bytes moved by source line, and the peak device memory
+    #[arg(long)]
+    pub summary: bool,
     /// Lets target regions that have no image for the device run on the host, unchecked
     #[arg(long)]
     allow_host_fallback: bool,

@@ -20,6 +20,7 @@ use offsim_sim::Schedule;
 use super::input::Input;
 use super::machine::Machine;
 use super::supervisor::Supervisor;
+use super::timeline::Follower;
 use super::{Options, host_only, tell};
 use crate::compiler::{self, Language};
 use crate::embedded;
@@ -30,6 +31,7 @@ pub struct Session<'a> {
     reporter: Reporter,
     /// The executables that have reached the runtime.
     attached: HashSet<OsString>,
+    timeline: Option<Follower>,
     this_run: Tally,
 }
 
@@ -55,12 +57,16 @@ impl<'a> Session<'a> {
             folder,
             reporter,
             attached: HashSet::new(),
+            timeline: None,
             this_run: Tally::default(),
         };
         if let Err(error) = session.try_seeds(machine, seeds) {
             session.add(Record::Failure(Message::new(format!("{error:#}"))));
         }
         session.reporter.counts().for_each(|line| tell(&line));
+        if let Some(timeline) = session.timeline.filter(|_| options.summary) {
+            tell(&timeline.summary().to_string());
+        }
         session.reporter.report
     }
 
@@ -69,6 +75,7 @@ impl<'a> Session<'a> {
         let (mut journal, mut supervisor) =
             (JournalReader::create(self.folder)?, Supervisor::new()?);
         self.reporter.report.devices = machine.resolve()?;
+        self.timeline = Follower::new(self.options, self.folder, &self.reporter.report.devices)?;
         let is_one_of_several = seeds.start() != seeds.end();
         let mut input = if is_one_of_several { Input::repeatable() } else { Input::Inherited };
         for seed in seeds {
@@ -79,6 +86,7 @@ impl<'a> Session<'a> {
                     .seed(seed.wrapping_add(machine.simulation.seed)),
                 gpus: machine.gpus.clone(),
                 host_fallback: self.options.host_fallback(),
+                wants_timeline: self.timeline.is_some(),
                 folder: self.folder.into(),
             };
             let mut command = Command::new(&program);
@@ -87,10 +95,8 @@ impl<'a> Session<'a> {
                 .stdin(input.for_next_run()?)
                 .env("LD_PRELOAD", &preload)
                 .env(SETTINGS_VARIABLE, settings.encode());
-            let status = supervisor.run(command, || {
-                journal.read()?.into_iter().for_each(|record| self.add(record));
-                Ok(())
-            })?;
+            let status = supervisor.run(command, || self.catch_up(&mut journal))?;
+            self.timeline.as_mut().map(Follower::end_run).transpose()?;
             if let Some(signal) = supervisor.interruption().filter(|_| is_one_of_several) {
                 bail!("signal {signal} stopped the run at seed {seed}");
             }
@@ -105,6 +111,19 @@ impl<'a> Session<'a> {
                 break;
             }
         }
+        Ok(())
+    }
+
+    fn catch_up(&mut self, journal: &mut JournalReader) -> Result<()> {
+        for (stamp, record) in journal.read()? {
+            let known = self.reporter.report.findings.len();
+            self.add(record);
+            let new = self.reporter.report.findings.get(known);
+            if let Some((timeline, finding)) = self.timeline.as_mut().zip(new) {
+                timeline.mark(stamp, finding);
+            }
+        }
+        self.timeline.iter_mut().for_each(|timeline| timeline.catch_up(&mut self.reporter));
         Ok(())
     }
 

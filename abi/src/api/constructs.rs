@@ -10,7 +10,7 @@ use offsim_decode::items::Arrays;
 use offsim_decode::mapper::Mapper;
 use offsim_gpu::openmp::positive;
 use offsim_runtime::device::Grid;
-use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site};
+use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site, Timing};
 
 use crate::call::{Call, export};
 use crate::libomp::Ident;
@@ -60,12 +60,8 @@ struct OnDevice {
     site: &'static Site,
 }
 
-/// # Safety
-/// `ident` is the compiler's.
-unsafe fn on_device(call: Call, ident: *const Ident, device: i64) -> Option<OnDevice> {
+fn on_device(call: Call, site: &'static Site, device: i64) -> Option<OnDevice> {
     let offload = offload::get(call);
-    // SAFETY: as this function requires.
-    let site = unsafe { sites::of_directive(call, ident) };
     Some(OnDevice { offload, device: numbering::construct_device(device, site)?, site })
 }
 
@@ -82,9 +78,11 @@ unsafe extern "C" fn target(
     kernel: HostAddr,
     args: &KernelArgs,
 ) -> c_int {
+    let is_deferred = args.flags & NOWAIT != 0;
+    let timing = || if is_deferred { Timing::Deferred } else { Timing::InTheCall };
     // SAFETY: the arguments are the compiler's.
-    let Some(OnDevice { offload, device, site }) = (unsafe { on_device(call, ident, device) })
-    else {
+    let site = unsafe { sites::with_timing(call, ident, timing) };
+    let Some(OnDevice { offload, device, .. }) = on_device(call, site, device) else {
         return RUN_ON_HOST;
     };
     if args.version != KERNEL_ARGS_VERSION || args.flags & CUDA_STYLE_LAUNCH != 0 {
@@ -117,7 +115,6 @@ unsafe extern "C" fn target(
     let region =
         Region { kernel, grid: hardware::with_host_defaults(grid), ..decoded(region, site) };
 
-    let is_deferred = args.flags & NOWAIT != 0;
     let outcome = offload.construct(site, Some(&region), |runtime| {
         // SAFETY: the compiler made the region for this kernel. Bad host data is caught as a fault.
         match unsafe { runtime.launch(device, &region, site) } {
@@ -151,7 +148,7 @@ macro_rules! data_construct {
         ) {
             // SAFETY: the arguments are the compiler's.
             unsafe {
-                if let Some(construct) = on_device(call, ident, device) {
+                if let Some(construct) = on_device(call, sites::of_directive(call, ident), device) {
                     construct.$body(Arrays { count, bases, begins, sizes, types, names, mappers });
                 }
             }

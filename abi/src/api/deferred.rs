@@ -1,22 +1,15 @@
 //! Runs a routine's work as a target task, which libomp orders by its depend objects.
 
-use std::ffi::c_int;
 use std::ptr::{null, null_mut};
 
-use offsim_decode::slice;
 use offsim_runtime::TaskingCall;
 
+use super::depend_objects::DependObjects;
 use super::{Routine, tasking};
-use crate::libomp::{self, Dependence, Task};
+use crate::libomp::{self, Task};
 use crate::nowait::calls as nowait;
 
 type Work = Box<dyn FnOnce()>;
-
-/// An array of `omp_depend_t`. Each points to its records; the one before them holds their number.
-pub struct DependObjects {
-    pub count: c_int,
-    pub objects: *const *const Dependence,
-}
 
 /// # Safety
 /// The objects are the program's, and `work` may run on another thread.
@@ -27,18 +20,12 @@ pub(super) unsafe fn defer(routine: Routine, depend: DependObjects, work: Work) 
         0
     }
 
-    if depend.count < 0 || (depend.count > 0 && depend.objects.is_null()) {
-        return routine.refuse("the list of depend objects is null or has a negative length");
-    }
-    // SAFETY: the objects have the layout above, and libomp makes room for the work.
+    // SAFETY: as this function requires, and libomp makes room for the work.
     unsafe {
-        let mut dependences = Vec::new();
-        for &object in slice(depend.objects, depend.count as usize) {
-            if object.is_null() {
-                return routine.refuse("a depend object is not initialized");
-            }
-            dependences.extend_from_slice(slice(object, (*object.sub(1)).address));
-        }
+        let mut dependences = match depend.read(routine.site) {
+            Ok(dependences) => dependences,
+            Err(why) => return routine.refuse(why),
+        };
         tasking::announce(TaskingCall::CreateTargetTask, || routine.site);
         let thread = libomp::__kmpc_global_thread_num(null());
         let task = nowait::allocate_target_task(

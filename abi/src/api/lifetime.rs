@@ -7,7 +7,7 @@ use offsim_decode::strings;
 use offsim_runtime::MemoryModel;
 
 use crate::call::{Call, export};
-use crate::{libraries, offload, session};
+use crate::{libraries, offload, ompt, session};
 
 export! {
     __tgt_register_lib => register;
@@ -48,7 +48,7 @@ extern "C" fn start_lazily(_: Call) {}
 #[unsafe(no_mangle)]
 extern "C" fn offsim_finish() {
     offload::finish();
-    session::finish();
+    ompt::after_tool(session::finish);
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 
 mod constructs;
 mod deferred;
+mod depend_objects;
 mod devices;
 mod heap;
 mod interop;
@@ -20,7 +21,7 @@ use offsim_runtime::{DeviceId, Error, Location, Result, Runtime, Site};
 
 use crate::call::Call;
 use crate::numbering::{self, Policy};
-use crate::offload::{self, Offload, Timing};
+use crate::offload::{self, Offload};
 use crate::{session, sites};
 
 /// A call of an OpenMP routine. Its methods give `None` when the routine is to fail.
@@ -28,12 +29,11 @@ use crate::{session, sites};
 struct Routine {
     offload: &'static Offload,
     site: &'static Site,
-    timing: Timing,
 }
 
 impl Routine {
     fn new(call: Call) -> Self {
-        Self { offload: offload::get(call), site: sites::of_call(call), timing: Timing::InTheCall }
+        Self { offload: offload::get(call), site: sites::of_call(call) }
     }
 
     fn location(self, number: c_int) -> Option<Location> {
@@ -59,7 +59,7 @@ impl Routine {
     }
 
     fn run<T>(self, work: impl FnOnce(&Runtime) -> Result<T>) -> Option<T> {
-        self.offload.routine(self.site, self.timing, work)
+        self.offload.routine(self.site, work)
     }
 }
 

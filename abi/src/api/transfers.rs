@@ -6,11 +6,11 @@ use offsim_decode::slice;
 use offsim_runtime::Pointer;
 use offsim_runtime::rect::{Pair, Placement, Rect};
 
-use super::deferred::{DependObjects, defer};
+use super::deferred::defer;
+use super::depend_objects::DependObjects;
 use super::{Routine, status};
 use crate::call::{Call, export};
 use crate::libomp::Dependence;
-use crate::offload::Timing;
 
 export! {
     omp_target_memcpy => copy;
@@ -139,7 +139,7 @@ impl Transfer {
             defer(
                 routine,
                 DependObjects { count, objects },
-                Box::new(move || _ = self.perform(Routine { timing: Timing::Deferred, ..routine })),
+                Box::new(move || _ = self.perform(routine)),
             )
         }
     }

@@ -3,6 +3,7 @@
 mod symbols;
 pub mod tail_calls;
 mod text;
+pub mod timeline;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::symbols::Symbolizer;
 use crate::session::{AccessFinding, Record};
-use crate::{Finding, Kind, Message, Note, Severity};
+use crate::{Finding, Kind, Message, Note, Severity, Trace};
 
 /// A line of the user's code, as far as it is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,6 +159,11 @@ impl Reporter {
                 })
             }
         }
+    }
+
+    /// The user's line in a trace.
+    pub fn place(&mut self, trace: &Trace) -> Place {
+        self.symbolizer.resolve(trace)
     }
 
     /// A line for each finding that happened more than once.

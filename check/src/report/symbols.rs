@@ -137,7 +137,7 @@ fn tidy(path: &str) -> String {
 }
 
 /// Turns `__omp_offloading_<id>_<id>_main_l23_omp_outlined` into `main (target region at line 23)`.
-fn function_name(symbol: &str) -> String {
+pub fn function_name(symbol: &str) -> String {
     // A C function can have the name of a mangled type, as `d` is `double`.
     let demangle = |name: &str| {
         if let Some(name) = name.strip_prefix("_Q") {

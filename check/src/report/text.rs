@@ -76,7 +76,7 @@ fn render(title: Title<'_>, place: &Place, mut notes: Vec<String>, help: Option<
 }
 
 /// Names from the program must not steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
@@ -87,7 +87,7 @@ fn describe(place: &Place) -> Option<String> {
     }
 }
 
-fn shorten(file: &str) -> String {
+pub fn shorten(file: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = Path::new(file);
     printable(&path.strip_prefix(here).unwrap_or(path).to_string_lossy())
@@ -105,7 +105,10 @@ fn token_at(text: &str, column: Option<u32>) -> std::ops::Range<usize> {
     let whole = text.len() - text.trim_start().len()
         ..text.trim_end().len().max(text.len() - text.trim_start().len());
     let start = column.map_or(usize::MAX, |column| column as usize - 1);
-    let Some(rest) = text.get(start..).filter(|rest| !rest.is_empty() && !rest.starts_with('#'))
+    let Some(rest) = text
+        .get(start..)
+        .filter(|rest| !rest.is_empty() && !rest.starts_with('#'))
+        .filter(|_| !text.trim_start().starts_with("!$"))
     else {
         return whole;
     };

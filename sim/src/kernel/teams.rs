@@ -127,11 +127,13 @@ pub fn run_kernel_for_each_team() {
 /// Of a construct with these clauses; 0 where there is none.
 fn first_team(teams: i32, thread_limit: i32) -> Team {
     let outer = TEAM.get();
-    let (default_teams, default_limit) = match HAS_LIBOMP.load(Ordering::Acquire) {
-        // SAFETY: they have no preconditions.
-        true => unsafe { (libomp::omp_get_max_teams(), libomp::omp_get_teams_thread_limit()) },
-        false => (0, 0),
-    };
+    // SAFETY: they have no preconditions.
+    let (default_teams, default_limit) =
+        unsafe { (libomp::omp_get_max_teams(), libomp::omp_get_teams_thread_limit()) };
+    if !HAS_LIBOMP.load(Ordering::Acquire) {
+        // Those calls have loaded it.
+        find_libomp();
+    }
     let first_set = |values: [i32; 3]| values.into_iter().find(|&value| value > 0).unwrap_or(1);
     Team {
         number: 0,
