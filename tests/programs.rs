@@ -1,6 +1,7 @@
 //! Builds each program in `tests/cases` and `tests/programs` with clang 19 and 22, and runs it
 //! on `sim:cuda` and `sim:hsa`. On the latter a correct one runs under late and random schedules.
 //! Those in `tests/checked` are built with `offsim cc` instead, and the other correct ones as well.
+//! Those in `tests/fortran` are built with `offsim fortran`, and their comments start with `!`.
 //!
 //! Comments at the top of a program say what to do with it:
 //!
@@ -16,11 +17,12 @@ mod support;
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Trial};
-use support::{Clang, Scratch, line_of, root};
+use support::{Clang, Scratch, fortran, line_of, root};
 
 const CHECKED_ONLY: &str = "tests/checked";
-const FOLDERS: [&str; 4] =
-    ["tests/cases", "tests/programs/pass", "tests/programs/fail", CHECKED_ONLY];
+const FORTRAN: &str = "tests/fortran";
+const FOLDERS: [&str; 5] =
+    ["tests/cases", "tests/programs/pass", "tests/programs/fail", CHECKED_ONLY, FORTRAN];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Build {
@@ -52,6 +54,9 @@ fn builds(source: &Path) -> Vec<(Clang, Build)> {
     let number: usize =
         source.as_os_str().as_encoded_bytes().iter().map(|&byte| usize::from(byte)).sum();
     let checked = |clang, shift| (clang, Build::Checked((number + shift) % 4));
+    if source.starts_with(FORTRAN) {
+        return vec![checked(Clang::V22, 0)];
+    }
     if source.starts_with(CHECKED_ONLY) {
         let with_19 = number.is_multiple_of(5).then(|| checked(Clang::V19, 2));
         return [checked(Clang::V22, 0)].into_iter().chain(with_19).collect();
@@ -66,9 +71,8 @@ fn text_of(source: &Path) -> String {
 }
 
 fn directive(source: &Path, name: &str) -> Option<String> {
-    text_of(source)
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(&format!("// {name}: "))?.to_owned()))
+    let start = format!("{} {name}: ", if source.starts_with(FORTRAN) { "!" } else { "//" });
+    text_of(source).lines().find_map(|line| Some(line.strip_prefix(&start)?.to_owned()))
 }
 
 fn trial(source: PathBuf, clang: Clang, build: Build) -> Trial {
@@ -86,6 +90,7 @@ fn check(source: &Path, clang: Clang, build: Build) {
     let (scratch, is_cxx) = (Scratch::new(), source.extension().unwrap() == "cpp");
     let mut compiler = match build {
         Build::Plain => clang.command(),
+        Build::Checked(_) if source.starts_with(FORTRAN) => fortran(&scratch),
         Build::Checked(_) => clang.checked(if is_cxx { "c++" } else { "cc" }),
     };
     match build {

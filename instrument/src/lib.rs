@@ -21,7 +21,7 @@ mod loads;
 mod locals;
 mod scope;
 
-use fortran::{device_calls, map_names};
+use fortran::{device_calls, launch_lines, map_names};
 use helpers::Helpers;
 use hooks::Side;
 use ir::{Item, Module};
@@ -64,7 +64,11 @@ pub fn instrument(ir: &str, side: Side) -> Result<String, Error> {
             Item::Function(function) if function.is_exempt(&module) => output += function.text,
             Item::Function(function) => {
                 let text = body::rewrite(function, &module, &mut helpers)?;
-                output += &if is_gpu_code { device_calls::function(text) } else { text };
+                output += &match side {
+                    _ if !module.is_fortran => text,
+                    Side::Host => launch_lines::correct(text, function),
+                    Side::Device => device_calls::function(text),
+                };
             }
         }
         output.push('\n');

@@ -4,6 +4,7 @@ mod accesses;
 mod compiler;
 mod device_process;
 mod environment;
+mod fortran;
 mod libraries;
 mod no_false_pass;
 mod options;
@@ -12,6 +13,8 @@ mod seeds;
 #[path = "../support/mod.rs"]
 mod support;
 mod testbed;
+mod timeline;
+mod tools;
 
 use std::path::Path;
 use std::process::Command;
@@ -23,6 +26,11 @@ const SCENARIOS_SOURCE: &str = "tests/fixtures/scenarios.c";
 
 static SCENARIOS: LazyLock<String> =
     LazyLock::new(|| build_once("scenarios", Clang::V22.command().arg(SCENARIOS_SOURCE)));
+
+const OBSERVED_SOURCE: &str = "tests/fixtures/observed.c";
+
+static OBSERVED: LazyLock<String> =
+    LazyLock::new(|| build_once("observed", Clang::V22.command().arg(OBSERVED_SOURCE)));
 
 /// Builds a program that several tests share, into a folder that outlives them.
 fn build_once(name: &str, compiler: &mut Command) -> String {

@@ -63,6 +63,13 @@ impl Clang {
     }
 }
 
+/// `offsim fortran`, which leaves its modules in `scratch`.
+pub fn fortran(scratch: &Scratch) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
+    command.current_dir(root()).args(["fortran", "-module-dir"]).arg(scratch.path(""));
+    command
+}
+
 /// A folder for one test's files. While it exists, a watchdog turns a hang into a failure.
 pub struct Scratch {
     folder: TempDir,

@@ -10,6 +10,7 @@ use crate::scope::Scope;
 const NAMES: &str = "@.offload_mapnames";
 const TYPES: &str = "@.offload_maptypes";
 const BASES: &str = "%.offload_baseptrs";
+const TASK_ENTRY: &str = "@.omp_target_task_proxy_func";
 const MEMBER_OF_SHIFT: u32 = 48;
 /// A descriptor reaches a construct through a few copies.
 const MOST_STEPS: usize = 8;
@@ -25,7 +26,7 @@ pub fn complete<'a>(module: &Module<'a>) -> Result<FxHashMap<&'a str, String>, E
     }
     for item in &module.items {
         if let Item::Function(function) = item
-            && function.text.contains(NAMES)
+            && function.text.contains(BASES)
         {
             let instructions = function.instructions()?;
             name_bases(&Scope::new(module, function, &instructions, Side::Host), &mut bases);
@@ -57,9 +58,22 @@ fn name_bases(scope: &Scope, of_arrays: &mut FxHashMap<String, Bases>) {
             }
             filled.extend(variable_behind(base.value, scope).map(|name| (index, name.into())));
         }
-        if let Some(array) = tokens::names(instruction.operands).find(|it| it.starts_with(NAMES)) {
+        let mut symbols = tokens::names(instruction.operands);
+        if let Some(array) = symbols.find_map(|symbol| names_behind(symbol, scope.module)) {
             of_arrays.entry(array.into()).or_insert_with(|| std::mem::take(&mut filled));
         }
+    }
+}
+
+/// The array of names that `symbol` is, or that the task which starts there passes on.
+fn names_behind<'a>(symbol: &'a str, module: &Module<'a>) -> Option<&'a str> {
+    let symbols_in = |function| match module.symbol(function) {
+        Some(Item::Function(function)) => tokens::names(function.text),
+        _ => tokens::names(""),
+    };
+    match symbol.starts_with(TASK_ENTRY) {
+        true => symbols_in(symbol).flat_map(symbols_in).find(|it| it.starts_with(NAMES)),
+        false => symbol.starts_with(NAMES).then_some(symbol),
     }
 }
 
@@ -106,10 +120,10 @@ fn elements<'a>(array: &Variable<'a>) -> impl Iterator<Item = &'a str> {
     fields.into_iter().filter_map(|field| Some(Operand::parse(field)?.value))
 }
 
+/// Flang's form is `;file;name;line;column;;`.
 fn is_unknown(string: &str, module: &Module) -> bool {
-    // Flang's form is `;file;name;line;column;;`.
-    let name = |text: &str| text.rsplit(';').nth(4).map(str::to_owned);
-    matches!(module.symbol(string), Some(Item::Variable(it)) if name(it.initializer).is_some_and(|it| it == "unknown"))
+    let Some(Item::Variable(string)) = module.symbol(string) else { return false };
+    string.initializer.rsplit(';').nth(4) == Some("unknown")
 }
 
 fn definition(names: &Variable, types: &Variable, bases: &Bases, module: &Module) -> String {

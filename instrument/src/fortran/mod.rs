@@ -1,5 +1,6 @@
 //! What flang's IR needs besides the hooks.
 
 pub mod device_calls;
+pub mod launch_lines;
 pub mod map_names;
 pub mod runtime;
