@@ -15,7 +15,10 @@ use super::plan::{self, Plan};
 use super::workshop::{self, Workshop};
 
 const STDIN: &str = "stdin";
-const VERSION_WARNING: &[u8] = b"in flang is still incomplete";
+/// Flang has no switch for these. Each job repeats the first, which the driver gives if the user
+/// chose the version of OpenMP. Hooks are the cause of the second.
+const NEEDLESS_WARNINGS: [&str; 2] =
+    ["in flang is still incomplete", "the optimizer was unable to perform the requested"];
 
 pub struct Pipeline<'a> {
     given: &'a Given,
@@ -116,10 +119,10 @@ impl<'a> Pipeline<'a> {
         let (mut command, path) = (self.command(job)?, self.workshop.path("diagnostics"));
         command.stderr(File::create(&path)?);
         let (status, diagnostics) = (self.workshop.run(command)?, std::fs::read(path)?);
-        // Each of flang's jobs has it. If the user chose the version, so had the driver.
         let lines = diagnostics.split_inclusive(|&byte| byte == b'\n');
-        let is_news =
-            |line: &&[u8]| !line.windows(VERSION_WARNING.len()).any(|it| it == VERSION_WARNING);
+        let is_news = |line: &&[u8]| {
+            !NEEDLESS_WARNINGS.iter().any(|it| String::from_utf8_lossy(line).contains(it))
+        };
         Ok((status, lines.filter(is_news).flatten().copied().collect()))
     }
 

@@ -95,6 +95,8 @@ fn variable_behind<'a>(mut value: &'a str, scope: &Scope<'a>) -> Option<&'a str>
             Kind::Alloca { .. } => {
                 scope.users(definition).iter().find_map(|it| source(it, value))?
             }
+            // A new descriptor gets its base address last.
+            _ if definition.opcode == "insertvalue" => definition.operand(1)?,
             _ => return None,
         };
     }
