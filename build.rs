@@ -73,7 +73,7 @@ fn main() {
         // takes the loader's lock, as `parking_lot` would at a thread's first wait, while a
         // constructor that holds that lock may be waiting for one of ours.
         .arg("-Wl,--wrap=__cxa_thread_atexit_impl")
-        .args(["-lgcc_s", "-lpthread", "-ldl", "-lm"]));
+        .args(["-Wl,--as-needed", "-lgcc_s", "-lpthread", "-ldl", "-lm"]));
     for soname in &SONAMES[1..] {
         run(shared(soname, soname, "stub.map").args(["-nostdlib", "-x", "c", "/dev/null"]));
     }

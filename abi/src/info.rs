@@ -101,6 +101,7 @@ pub fn dump_tables_if_asked(runtime: &Runtime, site: &Site) {
 pub struct Log;
 
 impl Observer for Log {
+    #[inline]
     fn observe(&self, site: &'static Site, event: &Event<'_>) {
         if TOPICS.load(Ordering::Relaxed) != 0
             && let Some((topic, location, text)) = describe(event)
@@ -111,6 +112,7 @@ impl Observer for Log {
     }
 }
 
+#[cold]
 fn describe(event: &Event<'_>) -> Option<(Topic, Location, String)> {
     let on = |topic, device: DeviceId, text| Some((topic, Location::Device(device), text));
     match *event {

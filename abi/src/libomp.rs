@@ -21,6 +21,7 @@ pub struct Dependence {
 
 impl Dependence {
     pub const IN: u8 = 1;
+    pub const OUT: u8 = 2;
     pub const IN_OUT: u8 = 3;
     pub const MUTEX: u8 = 4;
     pub const SET: u8 = 8;
@@ -36,7 +37,17 @@ impl Dependence {
 pub struct Task {
     pub shared: *mut c_void,
     pub entry: TaskEntry,
-    _rest: [usize; 3],
+    _part: usize,
+    /// Of its private copies, if a flag says so.
+    pub destructors: std::mem::MaybeUninit<TaskEntry>,
+    _priority: usize,
+}
+
+impl Task {
+    /// libomp puts the pointers to a task's shared data after the task.
+    pub fn len_of(task_size: usize, shared_size: usize) -> usize {
+        task_size.next_multiple_of(size_of::<usize>()) + shared_size
+    }
 }
 
 pub type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
@@ -53,6 +64,8 @@ offsim_process::libomp_functions! {
     fn omp_get_num_threads() -> i32;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> usize;
     fn __kmpc_omp_task(ident: *const Ident, thread: i32, task: *mut Task) -> i32;
+    fn __kmpc_omp_task_begin_if0(ident: *const Ident, thread: i32, task: *mut Task);
+    fn __kmpc_omp_task_complete_if0(ident: *const Ident, thread: i32, task: *mut Task);
     fn __kmpc_omp_taskwait(ident: *const Ident, thread: i32) -> i32;
     fn __kmpc_taskgroup(ident: *const Ident, thread: i32);
     fn __kmpc_end_taskgroup(ident: *const Ident, thread: i32);

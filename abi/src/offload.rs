@@ -8,7 +8,7 @@ use std::time::Duration;
 use offsim_check::{Checker, Judgement, Message, Scene, Trace};
 use offsim_hw::Machine;
 use offsim_runtime::device::DeviceError;
-use offsim_runtime::{Error, MemoryModel, Observer, Region, Result, Runtime, Site, Timing};
+use offsim_runtime::{Error, Event, MemoryModel, Observer, Region, Result, Runtime, Site, Timing};
 use offsim_sim::{CpuSet, Platform};
 use offsim_watch::host as watch;
 
@@ -30,6 +30,17 @@ enum Devices {
     None,
     Simulated(Arc<Platform>),
     Gpus(Machine),
+}
+
+/// Those that every run has, as one, since each observer costs a call for each event.
+struct StandingObservers(Arc<Checker>);
+
+impl Observer for StandingObservers {
+    fn observe(&self, site: &'static Site, event: &Event<'_>) {
+        self.0.observe(site, event);
+        info::Log.observe(site, event);
+        watch::Events.observe(site, event);
+    }
 }
 
 static OFFLOAD: OnceLock<Offload> = OnceLock::new();
@@ -68,29 +79,30 @@ pub fn existing() -> Option<&'static Offload> {
 }
 
 /// The runtime, for an entry point that needs it.
+#[inline]
 pub fn get(call: Call) -> &'static Offload {
-    existing().unwrap_or_else(|| {
-        offsim_sim::refuse_in_kernel(|| {
-            format!("calling `{}` inside a target region", call.name())
-        });
-        let here = || Trace::here(sites::of_call(call));
-        if is_forked_child() {
-            let text = "a child of `fork` cannot use the devices that its parent has used";
-            let help = "fork before the first use of a device, or `exec` in the child";
-            session::fail(Message::new(text).at(here()).help(help));
-        }
-        let (cpus, count) = (prepare(), device_count());
-        hardware::gpus();
-        // A tool's start-up may call us, so no lock is held.
-        ompt::connect();
-        let mut libraries = libraries::lock();
-        OFFLOAD.get_or_init(|| {
-            let started = Offload::start(libraries::model(), cpus, count);
-            let offload =
-                started.unwrap_or_else(|error| session::fail(Message::new(error).at(here())));
-            libraries.hand_to(&offload.runtime);
-            offload
-        })
+    existing().unwrap_or_else(|| first_use(call))
+}
+
+#[cold]
+fn first_use(call: Call) -> &'static Offload {
+    offsim_sim::refuse_in_kernel(|| format!("calling `{}` inside a target region", call.name()));
+    let here = || Trace::here(sites::of_call(call));
+    if is_forked_child() {
+        let text = "a child of `fork` cannot use the devices that its parent has used";
+        let help = "fork before the first use of a device, or `exec` in the child";
+        session::fail(Message::new(text).at(here()).help(help));
+    }
+    let (cpus, count) = (prepare(), device_count());
+    hardware::gpus();
+    // A tool's start-up may call us, so no lock is held.
+    ompt::connect();
+    let mut libraries = libraries::lock();
+    OFFLOAD.get_or_init(|| {
+        let started = Offload::start(libraries::model(), cpus, count);
+        let offload = started.unwrap_or_else(|error| session::fail(Message::new(error).at(here())));
+        libraries.hand_to(&offload.runtime);
+        offload
     })
 }
 
@@ -154,7 +166,7 @@ impl Offload {
         };
         let checker = Arc::new(Checker::default());
         let mut observers: Vec<Arc<dyn Observer>> =
-            vec![checker.clone(), Arc::new(info::Log), Arc::new(watch::Events)];
+            vec![Arc::new(StandingObservers(checker.clone()))];
         let names = || backends.iter().map(|device| device.info().name.as_str());
         observers.extend(ompt::observer(names()));
         observers.extend(session::timeline_recorder());
@@ -193,11 +205,15 @@ impl Offload {
         let outer = WORKING_FOR.replace(Some(site));
         let result = work(&self.runtime);
         WORKING_FOR.set(outer);
-        self.report_damage(site);
-        simulation::existing().inspect(|platform| simulation::report_injections(platform, || site));
+        // Hardware notices no damage, and has no failures injected.
+        if let Some(platform) = simulation::existing().filter(|it| it.has_news()) {
+            self.report_damage(site);
+            simulation::report_injections(platform, || site);
+        }
         result
     }
 
+    #[cold]
     fn report_damage(&self, site: &'static Site) {
         let is_known = || watch::existing().is_some_and(watch::Watch::has_reported_stray_write);
         for damage in self.runtime.take_damage().into_iter().filter(|_| !is_known()) {
@@ -228,34 +244,41 @@ impl Offload {
         site: &'static Site,
         work: impl FnOnce(&Runtime) -> Result<T>,
     ) -> Option<T> {
-        let error = match self.attempt(site, work) {
-            Ok(value) => return Some(value),
-            Err(
-                error @ Error::Device(_, DeviceError::Fault(_) | DeviceError::FaultElsewhere(_)),
-            ) => self.end(&error, site, None),
-            Err(error @ Error::Device(_, DeviceError::CopyFailed | DeviceError::Lost)) => {
-                if site.timing == Timing::Deferred {
-                    self.end(&error, site, None);
-                }
-                if session::is_new(site, &error.to_string()) {
-                    session::notice(site, offsim_check::refusal(&error, site));
-                }
-                return None;
-            }
-            // A failed allocation is an answer. And judging is slow, so a loop pays for it once.
-            Err(Error::Device(_, DeviceError::OutOfMemory)) => return None,
-            Err(error) => error,
-        };
-        if session::is_new(site, &format!("{:?}", std::mem::discriminant(&error))) {
-            match self.checker.judge(&error, Scene { runtime: &self.runtime, site, region: None }) {
-                Judgement::Bug(finding) => session::report(finding),
-                Judgement::Refused(message) => session::notice(site, message),
-                _ => self.end(&error, site, None),
-            }
-        }
-        None
+        self.attempt(site, work).map_err(|error| self.report_failed_routine(&error, site)).ok()
     }
 
+    #[cold]
+    fn report_failed_routine(&self, error: &Error, site: &'static Site) {
+        match error {
+            Error::Device(_, DeviceError::Fault(_) | DeviceError::FaultElsewhere(_)) => {
+                self.end(error, site, None)
+            }
+            Error::Device(_, DeviceError::CopyFailed | DeviceError::Lost) => {
+                if site.timing == Timing::Deferred {
+                    self.end(error, site, None);
+                }
+                if session::is_new(site, &error.to_string()) {
+                    session::notice(site, offsim_check::refusal(error, site));
+                }
+            }
+            // A failed allocation is an answer.
+            Error::Device(_, DeviceError::OutOfMemory) => {}
+            // Judging is slow, so a loop pays for it once.
+            _ if session::is_new(site, &format!("{:?}", std::mem::discriminant(error))) => {
+                match self
+                    .checker
+                    .judge(error, Scene { runtime: &self.runtime, site, region: None })
+                {
+                    Judgement::Bug(finding) => session::report(finding),
+                    Judgement::Refused(message) => session::notice(site, message),
+                    _ => self.end(error, site, None),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
     fn end(&self, error: &Error, site: &'static Site, region: Option<&Region>) -> ! {
         if let Error::Device(_, DeviceError::FaultElsewhere(_)) = error {
             // The thread that launched the guilty kernel knows more.

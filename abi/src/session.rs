@@ -160,7 +160,7 @@ pub fn follow(message: Message, ending: Ending) -> ! {
                 libc::exit(status)
             }
             Ending::Signal(signal) => {
-                offsim_process::libomp::remove_registration_file();
+                offsim_process::libomp::remove_registration_file(std::process::id());
                 if signal != libc::SIGABRT {
                     libc::signal(signal, libc::SIG_DFL);
                     libc::raise(signal);
@@ -187,7 +187,7 @@ pub fn finish() {
 fn exit_now(status: i32) -> ! {
     Stream::Out.try_flush();
     Stream::Err.try_flush();
-    offsim_process::libomp::remove_registration_file();
+    offsim_process::libomp::remove_registration_file(std::process::id());
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status) }
 }

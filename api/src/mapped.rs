@@ -30,7 +30,7 @@ impl<T: Pod> Mapped<T> {
         }
         let mut mapped = Self { gpu, device: host.slice(), host, map_type: None };
         let item = mapped.item(map_type);
-        let clauses = Clauses { items: vec![item], attachments: Vec::new() };
+        let clauses = Clauses { items: [item].into_iter().collect(), attachments: Vec::new() };
         let Gpu { machine, id } = &mapped.gpu;
         // SAFETY: the range is live host memory, into which host code never holds a reference.
         let entered =

@@ -5,7 +5,7 @@
 use std::ffi::c_char;
 
 use offsim_runtime::mapping::{Attach, AttachWhen, Clauses, MapItem, MapType};
-use offsim_runtime::{Argument, HostAddr, PointerPatch, Region};
+use offsim_runtime::{Argument, HostAddr, List, PointerPatch, Region};
 
 use crate::mapper::{self, Mapper};
 use crate::{Error, Flaw, Notice, Result, strided, strings};
@@ -121,12 +121,11 @@ impl Arrays {
             {
                 if raw.bits.contains(Bits::STRIDED) {
                     let rows = strided::rows(&raw, self.first_element_of_member(&raw), notify);
-                    rows?.try_for_each(|row| row.add_to(&mut clauses))?;
+                    rows?.try_for_each(|row| row.add_to(&mut clauses).map(drop))?;
                     continue;
                 }
-                raw.add_to(&mut clauses)?;
+                let item = raw.add_to(&mut clauses)?;
                 if raw.bits.contains(Bits::RETURN) {
-                    let item = raw.item()?;
                     let if_unmapped =
                         if raw.bits.contains(Bits::NULL_IF_UNMAPPED) { 0 } else { item.base.0 };
                     lookups.push(Lookup { item, answer: self.bases.add(index), if_unmapped });
@@ -140,7 +139,7 @@ impl Arrays {
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn exit_items(&self) -> Result<Vec<MapItem>> {
+    pub unsafe fn exit_items(&self) -> Result<List<MapItem>> {
         let mut clauses = Clauses::default();
         // SAFETY: as this function requires.
         unsafe {
@@ -163,7 +162,7 @@ impl Arrays {
     ///
     /// # Safety
     /// The arrays are the compiler's.
-    pub unsafe fn motion(&self, notify: &dyn Fn(Notice)) -> Result<Vec<MapItem>> {
+    pub unsafe fn motion(&self, notify: &dyn Fn(Notice)) -> Result<List<MapItem>> {
         // SAFETY: as this function requires.
         unsafe {
             self.items().filter_map(|raw| strided::lost_step(&raw)).for_each(notify);
@@ -198,8 +197,7 @@ impl Arrays {
                 } else if raw.bits.contains(Bits::PRIVATE) {
                     raw.add_private(&mut region)?
                 } else {
-                    raw.add_to(&mut region.clauses)?;
-                    Argument::Mapped(raw.item()?)
+                    Argument::Mapped(raw.add_to(&mut region.clauses)?)
                 };
                 if raw.bits.contains(Bits::KERNEL_ARGUMENT) {
                     region.arguments.push(argument);
@@ -239,7 +237,8 @@ impl RawItem {
         Ok(MapItem { span: HostAddr(self.begin).span(size), base, map_type, name })
     }
 
-    unsafe fn add_to(&self, clauses: &mut Clauses) -> Result<()> {
+    /// Gives [`RawItem::item`].
+    unsafe fn add_to(&self, clauses: &mut Clauses) -> Result<MapItem> {
         // SAFETY: the item is the compiler's, and so are a mapper's components.
         unsafe {
             let (item, pointer, pointee) =
@@ -257,7 +256,7 @@ impl RawItem {
                     pointee,
                     when,
                 });
-                return Ok(());
+                return Ok(item);
             }
             if self.bits.contains(Bits::POINTER_AND_OBJECT) {
                 let map_type = MapType::POINTER_SLOT | (item.map_type & MapType::HOLD);
@@ -278,11 +277,11 @@ impl RawItem {
             match self.mapper.filter(|_| !item.span.is_empty()) {
                 Some(mapper) => mapper::components(mapper, self)
                     .iter()
-                    .try_for_each(|component| component.add_to(clauses))?,
+                    .try_for_each(|component| component.add_to(clauses).map(drop))?,
                 None => clauses.items.push(item),
             }
+            Ok(item)
         }
-        Ok(())
     }
 
     unsafe fn add_private(&self, region: &mut Region) -> Result<Argument> {

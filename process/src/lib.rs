@@ -11,4 +11,5 @@ pub mod memory;
 pub mod objects;
 pub mod stack;
 pub mod stdio;
+pub mod thread;
 pub mod trap;

@@ -110,13 +110,9 @@ pub const fn c_name(name: &'static str) -> &'static CStr {
     }
 }
 
-/// Removes the marker file that libomp makes for this process and removes only at a normal exit.
-pub fn remove_registration_file() {
-    let name = format!(
-        "__KMP_REGISTERED_LIB_{}_{}",
-        std::process::id(),
-        rustix::process::getuid().as_raw()
-    );
+/// Removes the marker file that libomp makes for a process and removes only at a normal exit.
+pub fn remove_registration_file(process: u32) {
+    let name = format!("__KMP_REGISTERED_LIB_{process}_{}", rustix::process::getuid().as_raw());
     for folder in ["/dev/shm", "/tmp"] {
         // libomp uses only one of the two.
         let _ = std::fs::remove_file(format!("{folder}/{name}"));

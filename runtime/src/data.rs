@@ -7,8 +7,8 @@ use crate::mapping::{
 };
 use crate::runtime::DeviceState;
 use crate::{
-    Block, Construct, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, Operation, Pointer,
-    Result, Runtime, Site,
+    Block, Construct, DeviceAddr, DeviceId, Error, Event, HostAddr, HostSpan, List, Operation,
+    Pointer, Result, Runtime, Site,
 };
 
 impl Runtime {
@@ -274,6 +274,9 @@ impl Runtime {
         plan: &EnterPlan,
         site: &'static Site,
     ) -> Result<()> {
+        if plan.uploads.is_empty() && plan.pointers.is_empty() {
+            return Ok(());
+        }
         let mut staged = Vec::new();
         for write in &plan.pointers {
             let start = staged.len();
@@ -297,7 +300,7 @@ impl Runtime {
             Transfer { route, len: write.pointer.len(), name: None }
         });
         // SAFETY: the caller vouches for the items, and `staged` outlives the copies.
-        unsafe { self.transfer_all(state, &uploads.chain(pointers).collect::<Vec<_>>(), site) }
+        unsafe { self.transfer_all(state, &uploads.chain(pointers).collect::<List<_>>(), site) }
     }
 }
 

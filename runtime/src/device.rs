@@ -55,6 +55,12 @@ pub unsafe trait Device: Send + Sync {
     /// Makes a stream that is ordered against no other.
     fn create_stream(&self) -> Result<Stream>;
 
+    /// A stream for copies, fills and launches that are done when their call returns, if it has
+    /// one. Any number of threads may use it at once, and it takes no other call.
+    fn immediate_stream(&self) -> Option<Stream> {
+        None
+    }
+
     /// Gives up a stream. Work queued on it still happens.
     fn destroy_stream(&self, stream: Stream) -> Result<()>;
 

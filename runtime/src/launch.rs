@@ -1,11 +1,15 @@
 //! Runs a target region: maps its data, builds its arguments, launches, unmaps.
 
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
 use crate::device::{DeviceError, Grid, Route};
 use crate::mapping::{Clauses, MapItem, MapType, Shortfall, Table, Transfer};
 use crate::runtime::DeviceState;
 use crate::{
-    Block, Construct, DeviceAddr, DeviceId, Error, Event, FailedLaunch, HostAddr, HostSpan, Name,
-    Purpose, Result, Runtime, Site,
+    Block, Construct, DeviceAddr, DeviceId, Error, Event, FailedLaunch, HostAddr, HostSpan, List,
+    Name, Purpose, Result, Runtime, Site,
 };
 
 /// One execution of a `target` construct.
@@ -20,7 +24,7 @@ pub struct Region {
     /// Pointers inside those copies that must be translated.
     pub patches: Vec<PointerPatch>,
     /// The kernel's parameters.
-    pub arguments: Vec<Argument>,
+    pub arguments: List<Argument>,
     /// Its teams and threads.
     pub grid: Grid,
 }
@@ -60,13 +64,10 @@ impl Runtime {
         site: &'static Site,
     ) -> Result<()> {
         self.construct(device, Construct::Target, &region.clauses.items, site, |state| {
-            let kernel = state
-                .libraries
-                .symbols
-                .read()
-                .kernels
-                .get(&region.kernel)
-                .map(|all| all[0].clone());
+            let symbols = state.libraries.symbols.read();
+            let kernel = symbols.kernels.get(&region.kernel).map(|all| all[0].clone());
+            let has_indirect_functions = !symbols.functions.is_empty();
+            drop(symbols);
             let kernel = kernel.ok_or(Error::NoImage(device))?;
 
             let mut privates = Vec::new();
@@ -78,7 +79,9 @@ impl Runtime {
                     let patches = patch_values(&table, region, &privates);
                     let mut args = arguments(&table, region, &privates);
                     drop(table);
-                    translate_functions(state, region, &mut args);
+                    if has_indirect_functions {
+                        translate_functions(state, region, &mut args);
+                    }
 
                     let ran = self
                         .initialize_privates(state, region, &privates, &patches, site)
@@ -160,7 +163,10 @@ impl Runtime {
         patches: &[(DeviceAddr, DeviceAddr)],
         site: &'static Site,
     ) -> Result<()> {
-        let mut transfers = Vec::new();
+        if blocks.is_empty() {
+            return Ok(());
+        }
+        let mut transfers = List::new();
         for (item, block) in region.privates.iter().zip(blocks) {
             if item.map_type.contains(MapType::TO) && !item.span.is_empty() {
                 let route = Route::Upload { from: item.span.start(), to: block.span.start() };
@@ -195,7 +201,7 @@ fn patch_values(table: &Table, region: &Region, blocks: &[Block]) -> Vec<(Device
     region.patches.iter().filter_map(patched).collect()
 }
 
-fn arguments(table: &Table, region: &Region, blocks: &[Block]) -> Vec<usize> {
+fn arguments(table: &Table, region: &Region, blocks: &[Block]) -> SmallVec<[usize; 16]> {
     let value = |argument: &Argument| match *argument {
         Argument::Literal(value, _) => value,
         Argument::Mapped(item) => {
@@ -223,7 +229,14 @@ fn translate_functions(state: &DeviceState, region: &Region, args: &mut [usize])
 
 /// The items to unmap. What took no reference must not drop one of a mapping that this region, or
 /// another thread, has made since.
-fn exit_items(clauses: &Clauses, shortfalls: &[Shortfall], dropped: MapType) -> Vec<MapItem> {
+fn exit_items<'a>(
+    clauses: &'a Clauses,
+    shortfalls: &[Shortfall],
+    dropped: MapType,
+) -> Cow<'a, [MapItem]> {
+    if shortfalls.is_empty() && !clauses.items.iter().any(|it| it.map_type.intersects(dropped)) {
+        return Cow::Borrowed(&clauses.items);
+    }
     let mut shortfalls = shortfalls.iter().peekable();
     let counted = |(index, item): (usize, &MapItem)| {
         let span =

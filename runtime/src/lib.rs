@@ -32,3 +32,6 @@ pub use library::{Entry, EntryKind, Library, LibraryId};
 pub use runtime::{DeviceId, Location, MemoryModel, Runtime};
 pub use source::{CodeAddress, CodeObject, Name, Site, SourceLine, Timing, Variable};
 pub use transfer::Pointer;
+
+/// A list that is usually short, and then costs no allocation.
+pub type List<T> = smallvec::SmallVec<[T; 4]>;

@@ -125,6 +125,14 @@ impl Runtime {
     /// A device's state, with all registered libraries loaded.
     pub(crate) fn ready(&self, device: DeviceId) -> Result<&DeviceState> {
         let state = self.state(device)?;
+        if state.libraries.has_pending.load(Ordering::Acquire) {
+            self.load_pending(state)?;
+        }
+        Ok(state)
+    }
+
+    #[cold]
+    fn load_pending(&self, state: &DeviceState) -> Result<()> {
         let libraries = &state.libraries;
         while libraries.has_pending.load(Ordering::Acquire) {
             let _loading = if state.backend.info().reaches_pageable_memory {
@@ -139,7 +147,7 @@ impl Runtime {
             drop(lists);
             next.map(|(id, library)| self.load(state, id, &library)).transpose()?;
         }
-        Ok(state)
+        Ok(())
     }
 
     fn load(&self, state: &DeviceState, id: LibraryId, library: &Library) -> Result<()> {

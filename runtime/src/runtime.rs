@@ -153,7 +153,11 @@ impl Runtime {
 
     /// The stray writes that the devices have noticed since the last call.
     pub fn take_damage(&self) -> Vec<Damage> {
-        self.devices.iter().flat_map(|state| state.backend.take_damage()).collect()
+        let mut damage = Vec::new();
+        for state in &self.devices {
+            damage.append(&mut state.backend.take_damage());
+        }
+        damage
     }
 
     /// Does `work` between the two events of its operation, which it may complete.
@@ -182,6 +186,10 @@ impl Runtime {
         site: &'static Site,
         queue: impl FnOnce(Stream) -> Result<()>,
     ) -> Result<()> {
+        // Those who follow operations tell concurrent ones apart by their streams.
+        if let Some(stream) = state.backend.immediate_stream().filter(|_| !self.is_followed) {
+            return queue(stream);
+        }
         state.on_stream(|stream| {
             if self.is_followed {
                 self.emit(site, Event::OnStream { device: state.id, stream });
@@ -191,7 +199,10 @@ impl Runtime {
     }
 
     pub(crate) fn state(&self, device: DeviceId) -> Result<&DeviceState> {
-        self.devices.get(device.0 as usize).ok_or(Error::NoSuchDevice(device))
+        match self.devices.get(device.0 as usize) {
+            Some(state) => Ok(state),
+            None => Err(Error::NoSuchDevice(device)),
+        }
     }
 }
 

@@ -157,6 +157,12 @@ impl Platform {
         self.wait(device, &self.scheduler.unfinished(device))
     }
 
+    /// Whether there may be damage or injections to take.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.memory.space.has_damage() || !self.options.injections.is_empty()
+    }
+
     /// The injections that have happened since the last call.
     pub fn take_injected(&self) -> Vec<Injected> {
         self.injector.take_happened()
@@ -243,7 +249,16 @@ impl Platform {
     }
 
     /// Lets a call whose arguments are sound go ahead, or fails it as injected.
+    #[inline]
     pub(crate) fn admit(&self, device: usize, call: Call) -> Result<()> {
+        match self.seats[device].stopped.get().is_none() && self.options.injections.is_empty() {
+            true => Ok(()),
+            false => self.admit_or_fail(device, call),
+        }
+    }
+
+    #[cold]
+    fn admit_or_fail(&self, device: usize, call: Call) -> Result<()> {
         self.require_running(device)?;
         match self.injector.strike(device, call) {
             None => Ok(()),

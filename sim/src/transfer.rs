@@ -6,7 +6,7 @@
 use offsim_runtime::device::{Access, Rows};
 
 use crate::agent::Agents;
-use crate::memory::{Address, Bus, Home, Intent, Request};
+use crate::memory::{Address, Bus, Home, Intent, Request, bulk};
 use crate::native::Native;
 use crate::protocol::{Command, PAYLOAD};
 use crate::{Actor, Error, Platform, Problem, Result, Violation};
@@ -71,6 +71,7 @@ impl Copy {
     }
 
     /// The reading and the writing, each from its first byte to its last.
+    #[inline]
     pub fn requests(&self) -> Result<[Request; 2]> {
         let [read, written] = self.rows.extents().map_err(Error::InvalidArgument)?;
         Ok([
@@ -124,6 +125,7 @@ impl Platform {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn copy_now(&self, device: usize, copy: &Copy) -> Result<()> {
         let ([source, destination], rows) = (copy.requests()?, copy.rows);
         let is_dense = destination.len == rows.width.saturating_mul(rows.count);
@@ -134,6 +136,11 @@ impl Platform {
             None => self.open(&mut bus, device, source, Intent::Keep)?,
         };
         let to = self.open(&mut bus, device, destination, intent)?;
+        if let (Storage::Local(from), Storage::Local(to)) = (from, to) {
+            // SAFETY: the rows lie in the ranges opened above.
+            unsafe { move_rows(from, to, rows) };
+            return Ok(());
+        }
         (0..rows.count).try_for_each(|row| {
             let from = from.advanced(row * rows.source_pitch);
             // SAFETY: the rows lie in the ranges opened above.
@@ -141,13 +148,14 @@ impl Platform {
         })
     }
 
+    #[inline]
     pub(crate) fn fill_now(&self, device: usize, fill: &Fill) -> Result<()> {
         let (mut bus, len) = (self.memory.bus(), fill.len);
         let to = self.open(&mut bus, device, fill.request(), Intent::Overwrite)?;
         // SAFETY: every store lies in the range opened above, and reads only from `pattern`.
         unsafe {
             match (to, fill.pattern) {
-                (Storage::Local(to), [a, b, c, d]) if [a; 3] == [b, c, d] => to.write_bytes(a, len),
+                (Storage::Local(to), [a, b, c, d]) if [a; 3] == [b, c, d] => bulk::fill(to, a, len),
                 _ => {
                     let mut pattern = fill.pattern.repeat(len.min(PAYLOAD).div_ceil(4));
                     let from = Storage::Local(pattern.as_mut_ptr());
@@ -160,6 +168,7 @@ impl Platform {
         Ok(())
     }
 
+    #[inline]
     fn open(
         &self,
         bus: &mut Bus<'_>,
@@ -171,6 +180,7 @@ impl Platform {
     }
 
     /// Finds an address that no pool has in the memory of a device's native kernels.
+    #[cold]
     fn outside_pools(&self, device: usize, violation: Box<Violation>) -> Result<Storage<'_>> {
         let Violation { span, access, problem, .. } = *violation;
         let native = self.native.as_ref().filter(|_| problem == Problem::Foreign);
@@ -183,6 +193,33 @@ impl Platform {
             })
         });
         storage.ok_or(Error::BadAccess(violation))
+    }
+}
+
+/// # Safety
+/// Both ends have the rows.
+#[inline]
+unsafe fn move_rows(from: *const u8, to: *mut u8, rows: Rows) {
+    /// Each narrow row misses the cache. Without a call between them, the misses overlap.
+    #[inline(always)]
+    unsafe fn of_width(from: *const u8, to: *mut u8, rows: Rows, width: usize) {
+        for row in 0..rows.count {
+            // SAFETY: as `move_rows` requires.
+            unsafe {
+                from.add(row * rows.source_pitch)
+                    .copy_to(to.add(row * rows.destination_pitch), width)
+            };
+        }
+    }
+    // SAFETY: as this function requires.
+    unsafe {
+        match rows.width {
+            4 => of_width(from, to, rows, 4),
+            8 => of_width(from, to, rows, 8),
+            16 => of_width(from, to, rows, 16),
+            32 => of_width(from, to, rows, 32),
+            width => of_width(from, to, rows, width),
+        }
     }
 }
 

@@ -34,7 +34,7 @@ impl Twin {
         match self {
             Self::Probe { from, to, len, add } => Some(Work::Probe(Probe { from, to, len, add })),
             Self::Native { kernel, grid, args } => {
-                Some(Work::Native(Launch { kernel, grid, args, tag: None }))
+                Some(Work::Native(Launch { kernel, grid, tag: None }, args))
             }
             Self::Nothing => None,
         }

@@ -30,7 +30,8 @@ pub enum Work {
         task: Task,
         release: Scope,
     },
-    Native(Launch),
+    /// With its arguments.
+    Native(Launch, Vec<usize>),
     Probe(Probe),
     Twin(Dispatch),
     /// Not called once its device has stopped.
@@ -76,7 +77,7 @@ impl Job {
             Work::Fill(_) => OperationKind::Fill,
             Work::Closure { .. }
             | Work::Started { .. }
-            | Work::Native(_)
+            | Work::Native(..)
             | Work::Probe(_)
             | Work::Twin(_) => OperationKind::Kernel,
             Work::HostFunction(_) | Work::Callback(_) => OperationKind::HostFunction,
@@ -108,7 +109,9 @@ impl Platform {
             Work::Copy(copy) => self.copy_now(device, &copy).map_err(Error::into_fault),
             Work::FailedCopy => return Ok(Step::Failed),
             Work::Fill(fill) => self.fill_now(device, &fill).map_err(Error::into_fault),
-            Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
+            Work::Native(launch, args) => {
+                self.run_native(device, launch, &args).map_err(Error::Native)
+            }
             Work::Probe(probe) => self.run_probe(device, probe),
             Work::Twin(dispatch) => match dispatch()?.into_work() {
                 Some(work) => return self.advance(operation, work),

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use offsim_check::session::DEVICE_FILE;
 use offsim_process::trap::signal_set;
 use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, set_child_subreaper, set_parent_process_death_signal, wait,
+    Pid, Signal, WaitOptions, WaitStatus, getpid, set_child_subreaper,
+    set_parent_process_death_signal, wait,
 };
 
 /// These, and the two user signals, go to the program. We outlive them, to write the report.
@@ -94,7 +95,7 @@ impl Supervisor {
 fn await_devices() {
     let deadline = Instant::now() + DEVICE_GRACE;
     while Instant::now() < deadline {
-        match wait(WaitOptions::NOHANG) {
+        match reap_one() {
             Ok(Some(_)) => {}
             // Looking through /proc takes milliseconds, and a device is usually gone sooner.
             Ok(None)
@@ -123,9 +124,17 @@ fn is_for(program: Pid, signal: &libc::siginfo_t) -> bool {
         && unsafe { signal.si_pid() } != program.as_raw_nonzero().get()
 }
 
+fn reap_one() -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
+    let ended = wait(WaitOptions::NOHANG)?;
+    if let Some((process, _)) = ended.filter(|(_, status)| status.signaled()) {
+        offsim_process::libomp::remove_registration_file(process.as_raw_nonzero().get() as u32);
+    }
+    Ok(ended)
+}
+
 /// Reaps every child that has ended. Gives the status of `program`, if it is one of them.
 fn reap(program: Pid) -> Option<ExitStatus> {
-    let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok().flatten());
+    let ended = std::iter::from_fn(|| reap_one().ok().flatten());
     ended
         .filter(|&(pid, _)| pid == program)
         .last()

@@ -10,7 +10,7 @@ use offsim_decode::items::Arrays;
 use offsim_decode::mapper::Mapper;
 use offsim_gpu::openmp::positive;
 use offsim_runtime::device::Grid;
-use offsim_runtime::{DeviceId, Error, HostAddr, Region, Site, Timing};
+use offsim_runtime::{DeviceId, Error, HostAddr, Site, Timing};
 
 use crate::call::{Call, export};
 use crate::libomp::Ident;
@@ -112,8 +112,8 @@ unsafe extern "C" fn target(
     };
     // SAFETY: the arrays are the compiler's.
     let region = unsafe { Arrays { count, bases, begins, sizes, types, names, mappers }.region() };
-    let region =
-        Region { kernel, grid: hardware::with_host_defaults(grid), ..decoded(region, site) };
+    let mut region = decoded(region, site);
+    (region.kernel, region.grid) = (kernel, hardware::with_host_defaults(grid));
 
     let outcome = offload.construct(site, Some(&region), |runtime| {
         // SAFETY: the compiler made the region for this kernel. Bad host data is caught as a fault.

@@ -7,7 +7,7 @@ use offsim_runtime::TaskingCall;
 use super::depend_objects::DependObjects;
 use super::{Routine, tasking};
 use crate::libomp::{self, Task};
-use crate::nowait::calls as nowait;
+use crate::nowait::{calls as nowait, chain};
 
 type Work = Box<dyn FnOnce()>;
 
@@ -26,6 +26,7 @@ pub(super) unsafe fn defer(routine: Routine, depend: DependObjects, work: Work) 
             Ok(dependences) => dependences,
             Err(why) => return routine.refuse(why),
         };
+        chain::end();
         tasking::announce(TaskingCall::CreateTargetTask, || routine.site);
         let thread = libomp::__kmpc_global_thread_num(null());
         let task = nowait::allocate_target_task(

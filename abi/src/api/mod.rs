@@ -37,14 +37,17 @@ impl Routine {
     }
 
     fn location(self, number: c_int) -> Option<Location> {
-        numbering::location(number.into()).or_else(|| {
-            if numbering::policy() == Policy::Mandatory {
-                session::stop(numbering::invalid_device(number.into(), self.site));
-            }
-            let text = format!("`{}` failed: there is no device {number}", self.site.entry_point);
-            session::notice(self.site, Message::new(text).at(Trace::of_site(self.site)));
-            None
-        })
+        numbering::location(number.into()).or_else(|| self.refuse_device(number))
+    }
+
+    #[cold]
+    fn refuse_device(self, number: c_int) -> Option<Location> {
+        if numbering::policy() == Policy::Mandatory {
+            session::stop(numbering::invalid_device(number.into(), self.site));
+        }
+        let text = format!("`{}` failed: there is no device {number}", self.site.entry_point);
+        session::notice(self.site, Message::new(text).at(Trace::of_site(self.site)));
+        None
     }
 
     fn device(self, number: c_int) -> Option<DeviceId> {

@@ -1,7 +1,7 @@
 //! Sits in front of libomp's task and wait entry points, and puts them in the event stream.
 //!
 //! Each ends in a jump to libomp's own function, so that libomp, and an OMPT tool, still see the
-//! program as the caller. Only while `nowait` work is being scheduled or checked does it jump to a stand-in.
+//! program as the caller. Only where `nowait` work is scheduled, checked or chained does it jump to a stand-in.
 
 use std::ffi::c_void;
 
@@ -11,8 +11,8 @@ use offsim_runtime::{Event, Observer, Site, TaskingCall};
 use crate::call::Call;
 use crate::info::{self, Topic};
 use crate::libomp::Ident;
-use crate::nowait::{self, calls};
-use crate::{offload, sites};
+use crate::nowait::{self, calls, chain};
+use crate::{offload, ompt, sites};
 
 pub struct Interposed {
     name: &'static str,
@@ -42,7 +42,32 @@ unsafe extern "C" fn before(
     announce(entry.meaning, || unsafe {
         sites::of_directive(Call::new(return_address, &entry.name), ident)
     });
-    nowait::is_followed().then(entry.stand_in).flatten().unwrap_or_else(|| entry.real.get())
+    let chaining = chaining_stand_in(entry);
+    let following = || nowait::is_followed().then(entry.stand_in).flatten();
+    chaining.or_else(following).unwrap_or_else(|| entry.real.get())
+}
+
+fn chaining_stand_in(entry: &Interposed) -> Option<*mut c_void> {
+    let stand_in = match entry.meaning {
+        TaskingCall::CreateTargetTask if may_chain() => chain::allocate as *mut c_void,
+        _ if !chain::has_begun() => return None,
+        // Checked code has been loaded since.
+        _ if nowait::is_followed() && !chain::has_unsubmitted() => return None,
+        TaskingCall::Submit if std::ptr::eq(entry, &entries::__kmpc_omp_task) => chain::submit as _,
+        TaskingCall::SubmitWithDependences => chain::submit_with_dependences as _,
+        TaskingCall::BeginUndeferred => chain::begin_undeferred as _,
+        TaskingCall::EndUndeferred => chain::end_undeferred as _,
+        _ => {
+            chain::end();
+            return None;
+        }
+    };
+    Some(stand_in)
+}
+
+/// The gate, the checker and a tool each want to see every task.
+fn may_chain() -> bool {
+    offload::existing().is_some() && !nowait::is_followed() && !ompt::has_tool()
 }
 
 macro_rules! interpose {

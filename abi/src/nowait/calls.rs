@@ -93,11 +93,6 @@ unsafe fn through_gate(
     hand_over()
 }
 
-/// libomp puts the pointers to a task's shared data after the task.
-fn len_of(task_size: usize, shared_size: usize) -> usize {
-    task_size.next_multiple_of(size_of::<usize>()) + shared_size
-}
-
 pub unsafe extern "C" fn allocate_task(
     ident: *const Ident,
     thread: i32,
@@ -110,7 +105,8 @@ pub unsafe extern "C" fn allocate_task(
         gate.state.lock().plan.note_host_task();
     }
     let kind = if flags & DETACHABLE == 0 { TaskKind::Host } else { TaskKind::Detached };
-    let entry = entry.map(|entry| entries::watched(entry, kind, len_of(task_size, shared_size)));
+    let entry =
+        entry.map(|entry| entries::watched(entry, kind, Task::len_of(task_size, shared_size)));
     // SAFETY: the caller's own arguments, and an entry that calls its own.
     unsafe { libomp::__kmpc_omp_task_alloc(ident, thread, flags, task_size, shared_size, entry) }
 }
@@ -125,7 +121,7 @@ pub unsafe extern "C" fn allocate_target_task(
     device: i64,
 ) -> *mut Task {
     let entry = match checked::order() {
-        Some(_) => entries::watched(entry, TaskKind::Target, len_of(task_size, shared_size)),
+        Some(_) => entries::watched(entry, TaskKind::Target, Task::len_of(task_size, shared_size)),
         None => entry,
     };
     TARGET_ENTRY.set(entry as usize);

@@ -8,6 +8,7 @@
 //! is not seen here. So every task also starts at a deadline.
 
 pub mod calls;
+pub mod chain;
 mod entries;
 mod host;
 mod ordering;

@@ -65,6 +65,11 @@ pub fn connect() {
     }
 }
 
+/// Whether the program has a tool. Known after [`connect`].
+pub fn has_tool() -> bool {
+    HOST.get().is_some()
+}
+
 /// Loads a tool before the program's exit handlers are registered, so that it outlasts them.
 pub fn connect_if_named() {
     if std::env::var_os("OMP_TOOL_LIBRARIES").is_some() {

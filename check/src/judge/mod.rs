@@ -59,6 +59,7 @@ pub enum Ending {
 }
 
 impl Observer for Checker {
+    #[inline]
     fn observe(&self, site: &'static Site, event: &Event<'_>) {
         if let Event::Freed(block) = event {
             self.graveyard.lock().bury(**block, site);

@@ -3,7 +3,7 @@
 use super::{
     Attach, AttachWhen, Clauses, Counts, MapError, MapItem, MapType, Mapping, Storage, Table,
 };
-use crate::{DeviceAddr, HostAddr, HostSpan, MemoryModel, Name, Site};
+use crate::{DeviceAddr, HostAddr, HostSpan, List, MemoryModel, Name, Site};
 
 /// What x86-64 code may assume of any object, whatever its type says.
 const NATURAL_ALIGNMENT: usize = 16;
@@ -47,13 +47,13 @@ pub type Shortfall = (usize, Option<HostSpan>);
 #[derive(Debug, Default)]
 pub struct EnterPlan {
     /// New mappings. Those that own their storage have no device address yet.
-    pub fresh: Vec<Mapping>,
+    pub fresh: List<Mapping>,
     /// Copies to the device.
-    pub uploads: Vec<(HostSpan, Place, Name)>,
+    pub uploads: List<(HostSpan, Place, Name)>,
     /// Pointer attachments.
     pub pointers: Vec<PointerWrite>,
     /// The new counts of existing mappings, by their start.
-    pub recounts: Vec<(HostAddr, Counts)>,
+    pub recounts: List<(HostAddr, Counts)>,
     /// The indices of the empty items that match no mapping, in order.
     pub unmatched: Vec<usize>,
     /// The items that do not count as a whole, by index and in order.

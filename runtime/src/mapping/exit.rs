@@ -2,7 +2,7 @@
 
 use super::{Counts, MapError, MapItem, MapType, Mapping, Storage, Table};
 use crate::device::Route;
-use crate::{HostAddr, HostSpan, MemoryModel, Name};
+use crate::{HostAddr, HostSpan, List, MemoryModel, Name};
 
 /// A copy between the two sides of a mapping.
 #[derive(Clone, Copy, Debug)]
@@ -19,11 +19,11 @@ pub struct Transfer {
 #[derive(Debug, Default)]
 pub struct ExitPlan {
     /// Copies to the host.
-    pub downloads: Vec<Transfer>,
+    pub downloads: List<Transfer>,
     /// The new counts of the mappings that stay, by their start.
-    pub recounts: Vec<(HostAddr, Counts)>,
+    pub recounts: List<(HostAddr, Counts)>,
     /// The starts of the mappings that end, in order.
-    pub removals: Vec<HostAddr>,
+    pub removals: List<HostAddr>,
 }
 
 /// Plans the exit from a construct. Items that are not mapped are passed over.
@@ -32,7 +32,7 @@ pub fn plan_exit(
     items: &[MapItem],
     model: MemoryModel,
 ) -> Result<ExitPlan, Box<MapError>> {
-    let mut mapped = Vec::with_capacity(items.len());
+    let mut mapped = List::with_capacity(items.len());
     for item in items {
         mapped.extend(find(table, item, model)?.map(|mapping| (item, mapping)));
     }
@@ -63,8 +63,8 @@ pub fn plan_update(
     table: &Table,
     items: &[MapItem],
     model: MemoryModel,
-) -> Result<Vec<Transfer>, Box<MapError>> {
-    let mut transfers = Vec::new();
+) -> Result<List<Transfer>, Box<MapError>> {
+    let mut transfers = List::new();
     // The compiler adds items without a direction, for the struct around some members.
     for item in items.iter().filter(|item| item.map_type.intersects(MapType::TO | MapType::FROM)) {
         if let Some(mapping) = find(table, item, model)? {
@@ -117,7 +117,7 @@ fn push_transfers(
     mapping: &Mapping,
     item: &MapItem,
     direction: fn(&Mapping, HostSpan) -> Route,
-    transfers: &mut Vec<Transfer>,
+    transfers: &mut List<Transfer>,
 ) {
     if mapping.storage != Storage::InPlace {
         table.for_each_movable(item.span.intersection(mapping.host), |piece| {

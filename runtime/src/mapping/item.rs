@@ -1,6 +1,6 @@
 //! List items, as the compiler's arrays mean them.
 
-use crate::{HostAddr, HostSpan, Name};
+use crate::{HostAddr, HostSpan, List, Name};
 
 bitflags::bitflags! {
     /// A list item's map type and modifiers. With neither `TO` nor `FROM` it is `alloc` or
@@ -80,7 +80,7 @@ pub enum AttachWhen {
 #[derive(Clone, Debug, Default)]
 pub struct Clauses {
     /// An item comes before those that lie inside it.
-    pub items: Vec<MapItem>,
+    pub items: List<MapItem>,
     /// Applied after all items.
     pub attachments: Vec<Attach>,
 }

@@ -7,6 +7,7 @@
 //! its list items lie in that mapping. Struct members and mapper components therefore need no
 //! link to their parent: it comes first, and they are found inside it.
 
+mod address_map;
 mod enter;
 mod exit;
 mod item;

@@ -1,8 +1,6 @@
 //! Which host ranges have a copy on one device.
 
-use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
-
+use super::address_map::AddressMap;
 use crate::{DeviceAddr, DeviceSpan, HostAddr, HostSpan, Name, Site};
 
 /// Whose memory a mapping's device side is.
@@ -86,26 +84,36 @@ struct Attached {
 /// One device's mappings, which never overlap, and the attached pointers inside them.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    mappings: BTreeMap<HostAddr, Mapping>,
-    attached: BTreeMap<HostAddr, Attached>,
+    mappings: AddressMap<Mapping>,
+    attached: AddressMap<Attached>,
 }
 
 impl Table {
     /// All mappings, by host address.
     pub fn iter(&self) -> impl Iterator<Item = &Mapping> {
-        self.mappings.values()
+        self.mappings.starting_at(HostAddr(0)).map(|(_, mapping)| mapping)
     }
 
     /// The mapping that holds the byte at `address`.
     pub fn containing(&self, address: HostAddr) -> Option<&Mapping> {
-        let (_, below) = self.mappings.range(..=address).next_back()?;
+        let (_, below) = self.mappings.at_or_below(address)?;
         below.host.contains(address).then_some(below)
     }
 
     /// The mappings that share a byte with `span`, which is not empty, from the highest down.
     pub fn overlapping(&self, span: HostSpan) -> impl Iterator<Item = &Mapping> {
-        let below_end = self.mappings.range(..span.end()).rev().map(|(_, mapping)| mapping);
-        below_end.take_while(move |mapping| mapping.host.end() > span.start())
+        let mut rest = span;
+        std::iter::from_fn(move || {
+            let mapping = self.last_overlapping(Some(rest).filter(|rest| !rest.is_empty())?)?;
+            rest = HostSpan::between(span.start(), mapping.host.start());
+            Some(mapping)
+        })
+    }
+
+    #[inline]
+    fn last_overlapping(&self, span: HostSpan) -> Option<&Mapping> {
+        let (_, mapping) = self.mappings.below(span.end())?;
+        (mapping.host.end() > span.start()).then_some(mapping)
     }
 
     /// The mapping that a pointer matches: the one that holds it, or else a neighbour whose
@@ -120,13 +128,12 @@ impl Table {
         tables: &[&'a Self],
         pointer: HostAddr,
     ) -> Option<&'a Mapping> {
-        let below = tables.iter().filter_map(|table| table.mappings.range(..=pointer).next_back());
+        let below = tables.iter().filter_map(|table| table.mappings.at_or_below(pointer));
         let below = below.max_by_key(|&(start, _)| start).map(|(_, mapping)| mapping);
         let from_below =
             |mapping: &&Mapping| pointer < mapping.host.end() || pointer <= mapping.base;
         below.filter(from_below).or_else(|| {
-            let next =
-                |table: &&'a Self| table.mappings.range((Excluded(pointer), Unbounded)).next();
+            let next = |table: &&'a Self| table.mappings.starting_at(pointer).next();
             let (_, above) = tables.iter().filter_map(next).min_by_key(|&(start, _)| start)?;
             (above.base <= pointer && !pointer.is_null()).then_some(above)
         })
@@ -134,7 +141,7 @@ impl Table {
 
     /// The mapping through which a kernel reaches a list item.
     pub fn resolve(&self, span: HostSpan) -> Option<&Mapping> {
-        if span.is_empty() { self.matching(span.start()) } else { self.overlapping(span).next() }
+        if span.is_empty() { self.matching(span.start()) } else { self.last_overlapping(span) }
     }
 
     /// Enters a mapping that overlaps no other.
@@ -145,14 +152,18 @@ impl Table {
 
     /// Takes out the mapping that starts at `start`, with its attached pointers.
     pub fn remove(&mut self, start: HostAddr) -> Option<Mapping> {
-        let mapping = self.mappings.remove(&start)?;
-        self.attached.extract_if(start..mapping.host.end(), |_, _| true).for_each(drop);
+        let mapping = self.mappings.remove(start)?;
+        while let Some((pointer, _)) =
+            self.attached.below(mapping.host.end()).filter(|&(pointer, _)| pointer >= start)
+        {
+            self.attached.remove(pointer);
+        }
         Some(mapping)
     }
 
     /// Sets the counts of the mapping that starts at `start`.
     pub fn set_counts(&mut self, start: HostAddr, counts: Counts) -> Option<&Mapping> {
-        let mapping = self.mappings.get_mut(&start)?;
+        let mapping = self.mappings.get_mut(start)?;
         mapping.counts = counts;
         Some(mapping)
     }
@@ -164,13 +175,13 @@ impl Table {
 
     /// What the pointer at `address` is attached to.
     pub fn attached_value(&self, address: HostAddr) -> Option<DeviceAddr> {
-        self.attached.get(&address).map(|attached| attached.value)
+        let (pointer, attached) = self.attached.at_or_below(address)?;
+        (pointer == address).then_some(attached.value)
     }
 
     /// Visits the pieces of `span` between attached pointers. Copying only those leaves each
     /// side's pointers right at every moment.
     pub fn for_each_movable(&self, span: HostSpan, mut visit: impl FnMut(HostSpan)) {
-        let straddling = self.attached.range(..span.start()).next_back();
         let mut from = span.start();
         let mut piece = |from, to| {
             let piece = HostSpan::between(from, to);
@@ -178,11 +189,13 @@ impl Table {
                 visit(piece);
             }
         };
-        for (&start, attached) in
-            straddling.into_iter().chain(self.attached.range(from..span.end()))
-        {
-            piece(from, start);
-            from = from.max(start + attached.len);
+        if !self.attached.is_empty() {
+            let straddling = self.attached.below(from).map_or(from, |(start, _)| start);
+            let pointers = self.attached.starting_at(straddling);
+            for (start, attached) in pointers.take_while(|&(start, _)| start < span.end()) {
+                piece(from, start);
+                from = from.max(start + attached.len);
+            }
         }
         piece(from, span.end());
     }

@@ -59,14 +59,15 @@ fn a_construct_that_fails_at_any_step_changes_nothing() {
         pointee: values.base,
         when: AttachWhen::EitherIsNew,
     };
-    let clauses = Clauses { items: vec![kept, pointer, values], attachments: vec![attach] };
+    let clauses =
+        Clauses { items: [kept, pointer, values].into_iter().collect(), attachments: vec![attach] };
 
     let (runtime, device) = runtime();
     // SAFETY: the items are live locals.
     let enter = |clauses: &Clauses| unsafe {
         runtime.enter_data(DEVICE, clauses, &[pointer, values], SITE)
     };
-    enter(&Clauses { items: vec![kept], attachments: Vec::new() }).unwrap();
+    enter(&Clauses { items: [kept].into_iter().collect(), attachments: Vec::new() }).unwrap();
     let table = || format!("{:?}", runtime.mappings(DEVICE).unwrap());
     let before = table();
 
@@ -89,7 +90,12 @@ fn data_that_could_not_be_copied_back_stays_mapped() {
     // SAFETY: the item is a live local, which is read only between the calls.
     unsafe {
         runtime
-            .enter_data(DEVICE, &Clauses { items: vec![item], attachments: Vec::new() }, &[], SITE)
+            .enter_data(
+                DEVICE,
+                &Clauses { items: [item].into_iter().collect(), attachments: Vec::new() },
+                &[],
+                SITE,
+            )
             .unwrap();
         device.state.lock().fails_after = Some(0);
         assert!(runtime.exit_data(DEVICE, &[item], SITE).is_err());
@@ -103,7 +109,7 @@ fn a_region_that_fails_at_any_step_leaves_nothing_mapped() {
     let (mut data, mut private) = ([7u32; 4], 1u32);
     let region = Region {
         clauses: Clauses {
-            items: vec![whole(&mut data, MapType::TO | MapType::FROM)],
+            items: [whole(&mut data, MapType::TO | MapType::FROM)].into_iter().collect(),
             attachments: Vec::new(),
         },
         privates: vec![whole(&mut private, MapType::TO)],

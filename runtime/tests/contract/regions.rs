@@ -33,7 +33,7 @@ fn a_private_pointer_is_patched_to_mapped_or_private_data() {
         .map(|it| PointerPatch { pointer: HostAddr::of(it), value: *it, pointee: it.span(8) })
         .collect();
     let arguments = launch(&Region {
-        clauses: Clauses { items: vec![mapped], attachments: Vec::new() },
+        clauses: Clauses { items: [mapped].into_iter().collect(), attachments: Vec::new() },
         privates: [private]
             .into_iter()
             .chain(pointers.iter_mut().map(|it| whole(it, MapType::TO)))
@@ -58,7 +58,7 @@ fn a_captured_pointer_to_an_indirect_function_becomes_the_devices() {
         captured(HostAddr(0x80)),
         Argument::Literal(HOST_FUNCTION.0, None),
     ];
-    let arguments = launch(&Region { arguments, ..Region::default() });
+    let arguments = launch(&Region { arguments: arguments.into(), ..Region::default() });
     assert_eq!(arguments, [DEVICE_FUNCTION, 0x80, HOST_FUNCTION.0].map(|value| (value, None)));
 }
 
@@ -71,7 +71,7 @@ fn a_pointer_that_is_mapped_only_to_be_attached_has_a_block_of_its_own_kind() {
     unsafe {
         runtime.enter_data(
             DEVICE,
-            &Clauses { items: vec![slot], attachments: Vec::new() },
+            &Clauses { items: [slot].into_iter().collect(), attachments: Vec::new() },
             &[],
             SITE,
         )
@@ -90,7 +90,7 @@ fn an_implicit_item_leaves_only_the_mapping_that_it_entered() {
     let all = whole(&mut data, MapType::IMPLICIT);
     let [low, high] =
         [0, 8].map(|offset| MapItem::new((all.base + offset).span(4), MapType::empty()));
-    let clauses = |items| Clauses { items, attachments: Vec::new() };
+    let clauses = |items: Vec<_>| Clauses { items: items.into(), attachments: Vec::new() };
     // The region makes a second mapping under its implicit item.
     let region = Region { clauses: clauses(vec![all, high]), ..Region::default() };
     let entry = Entry { host: region.kernel, symbol: "any".into(), kind: EntryKind::Kernel };

@@ -13,6 +13,7 @@ use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
 
 pub use self::streams::Handles;
 use crate::agent::Agents;
+use crate::inject::Call;
 use crate::memory::{Address, Found, Home, Lock, Request};
 use crate::native::Launch;
 use crate::probe::{self, PROBE_IMAGE, Probe};
@@ -20,6 +21,9 @@ use crate::protocol::PAYLOAD;
 use crate::transfer::{Copy, End, Fill};
 use crate::work::Work;
 use crate::{Actor, Agent, Availability, Error, Platform, elf};
+
+/// Its work skips the scheduler and the handles, whose numbers start at 1.
+const IMMEDIATE: Stream = Stream(0);
 
 pub struct SimDevice {
     platform: Arc<Platform>,
@@ -35,13 +39,38 @@ impl SimDevice {
         End { start: address.into(), agents: Agents::gpu(self.index) }
     }
 
-    /// The allocation that starts at `address`, if this device's calls may name it.
+    /// The heap whose range holds `address`, if this device's calls may name it.
     fn home_of(&self, address: DeviceAddr) -> Result<Home> {
-        match self.platform.memory.space.allocation(address)?.home {
-            home @ (Home::Pinned | Home::Managed) => Ok(home),
-            home if home == Home::Device(self.index) => Ok(home),
-            _ => Err(DeviceError::InvalidArgument("the address is not this device's")),
+        match self.platform.memory.space.home_at(address) {
+            Some(home @ (Home::Pinned | Home::Managed)) => Ok(home),
+            Some(home) if home == Home::Device(self.index) => Ok(home),
+            _ => {
+                self.platform.memory.space.allocation(address)?;
+                Err(DeviceError::InvalidArgument("the address is not this device's"))
+            }
         }
+    }
+
+    fn is_immediate(&self, stream: Stream) -> bool {
+        stream == IMMEDIATE && self.platform.native.is_some()
+    }
+
+    /// # Safety
+    /// As for [`Device::copy_rows`].
+    #[inline(always)]
+    unsafe fn queue_copy(&self, stream: Stream, route: Route, rows: Rows) -> Result<()> {
+        // SAFETY: as this method requires.
+        let host = |address: HostAddr| End::anywhere(unsafe { Address::trusted(address.as_ptr()) });
+        let copy = match route {
+            Route::Upload { from, to } => Copy::new(host(from), self.own(to), rows),
+            Route::Download { from, to } => Copy::new(self.own(from), host(to), rows),
+            Route::Within { from, to } => Copy::new(self.own(from), self.own(to), rows),
+        };
+        if self.is_immediate(stream) {
+            self.platform.admit(self.index, Call::Copy)?;
+            return Ok(self.platform.copy_now(self.index, &copy)?);
+        }
+        Ok(self.platform.queue(self.index, stream, Work::Copy(copy))?)
     }
 
     fn is_probe(&self, image: Image) -> bool {
@@ -92,8 +121,9 @@ unsafe impl Device for SimDevice {
             Pool::Pinned => ("pinned memory, on this profile,", Agents::gpu(self.index)),
             Pool::Managed => ("managed memory, on this profile,", Agents::gpu(self.index)),
         };
-        let kind =
-            self.platform.profile(self.index).default_pool(pool).ok_or(Error::Unsupported(name))?;
+        let Some(kind) = self.platform.profile(self.index).default_pool(pool) else {
+            return Err(Error::Unsupported(name).into());
+        };
         let address = self.platform.allocate(self.index, kind, size, origin, agents)?;
         self.show_to_running_kernels();
         Ok(address)
@@ -184,6 +214,10 @@ unsafe impl Device for SimDevice {
         Ok(self.platform.handles.lock().create_stream(self.index))
     }
 
+    fn immediate_stream(&self) -> Option<Stream> {
+        self.platform.scheduler.is_bypassed().then_some(IMMEDIATE)
+    }
+
     fn destroy_stream(&self, stream: Stream) -> Result<()> {
         Ok(self.platform.handles.lock().destroy_stream(self.index, stream)?)
     }
@@ -206,18 +240,12 @@ unsafe impl Device for SimDevice {
 
     unsafe fn copy(&self, stream: Stream, route: Route, len: usize) -> Result<()> {
         // SAFETY: as this method requires.
-        unsafe { self.copy_rows(stream, route, Rows::single(len)) }
+        unsafe { self.queue_copy(stream, route, Rows::single(len)) }
     }
 
     unsafe fn copy_rows(&self, stream: Stream, route: Route, rows: Rows) -> Result<()> {
         // SAFETY: as this method requires.
-        let host = |address: HostAddr| End::anywhere(unsafe { Address::trusted(address.as_ptr()) });
-        let copy = match route {
-            Route::Upload { from, to } => Copy::new(host(from), self.own(to), rows),
-            Route::Download { from, to } => Copy::new(self.own(from), host(to), rows),
-            Route::Within { from, to } => Copy::new(self.own(from), self.own(to), rows),
-        };
-        Ok(self.platform.queue(self.index, stream, Work::Copy(copy))?)
+        unsafe { self.queue_copy(stream, route, rows) }
     }
 
     fn fill_words(&self, stream: Stream, start: DeviceAddr, word: u32, count: usize) -> Result<()> {
@@ -226,6 +254,10 @@ unsafe impl Device for SimDevice {
         }
         let len = count.saturating_mul(size_of::<u32>());
         let fill = Fill { to: self.own(start), pattern: word.to_ne_bytes(), len };
+        if self.is_immediate(stream) {
+            self.platform.admit(self.index, Call::FillOrLaunch)?;
+            return Ok(self.platform.fill_now(self.index, &fill)?);
+        }
         Ok(self.platform.queue(self.index, stream, Work::Fill(fill))?)
     }
 
@@ -293,9 +325,12 @@ unsafe impl Device for SimDevice {
                 args.len()
             )));
         }
-        let tag = crate::checker::take_tag();
-        let launch = Work::Native(Launch { kernel, grid, args: args.to_vec(), tag });
-        Ok(self.platform.queue(self.index, stream, launch)?)
+        let launch = Launch { kernel, grid, tag: crate::checker::take_tag() };
+        if self.is_immediate(stream) {
+            self.platform.admit(self.index, Call::FillOrLaunch)?;
+            return self.platform.run_native(self.index, launch, args);
+        }
+        Ok(self.platform.queue(self.index, stream, Work::Native(launch, args.to_vec()))?)
     }
 
     fn inspect_memory(&self) {

@@ -168,12 +168,14 @@ impl Platform {
         }
     }
 
-    /// The bypass, which saves most of a small operation's time.
+    /// For work that the scheduler would run at once.
     fn do_at_once(&self, device: usize, work: Work) -> Result<()> {
         match work {
             Work::Copy(copy) => self.copy_now(device, &copy),
             Work::Fill(fill) => self.fill_now(device, &fill),
-            Work::Native(launch) => self.run_native(device, &launch).map_err(Error::Native),
+            Work::Native(launch, args) => {
+                self.run_native(device, launch, &args).map_err(Error::Native)
+            }
             _ => unreachable!("only a platform for native kernels bypasses its scheduler"),
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use offsim_process::stdio::Stream;
+use offsim_process::thread::Thread;
 use offsim_runtime::device::{DeviceError, FaultCause};
 use parking_lot::{Condvar, Mutex};
 
@@ -71,7 +72,7 @@ pub struct RawFrame {
 struct Lanes {
     idle: Vec<usize>,
     started: usize,
-    threads: Vec<libc::pthread_t>,
+    threads: Vec<Thread>,
 }
 
 pub struct Executor {
@@ -135,7 +136,8 @@ impl Executor {
                 let memory = memory.ok_or_else(|| {
                     failed("the program has closed the descriptor of device memory".into())
                 })?;
-                let lifeline = spawn::spawn(program, memory, region.file_offset);
+                let lifeline =
+                    spawn::spawn(program, memory, region.file_offset, identity.default_threads);
                 executor.lifeline = Some(lifeline.map_err(|error| failed(error.to_string()))?);
                 if executor.process().is_none() {
                     return Err(failed(
@@ -208,6 +210,7 @@ impl Executor {
     }
 
     /// Says why the device has stopped, to the holder of `lane`.
+    #[cold]
     fn failure(&self, lane: usize) -> Failure {
         self.relay_output();
         if !std::mem::replace(&mut *self.reader.lock(), true) {
@@ -252,12 +255,9 @@ impl Drop for Executor {
         }
         for (thread, lane) in threads.into_iter().zip(&self.control.lanes) {
             // SAFETY: no `Turn` is left, so the host has every lane's turn.
-            // Each thread is joined once.
-            unsafe {
-                lane.command.set(Command::Retire);
-                lane.request.ring();
-                libc::pthread_join(thread, std::ptr::null_mut());
-            }
+            unsafe { lane.command.set(Command::Retire) };
+            lane.request.ring();
+            thread.join();
         }
     }
 }
@@ -276,17 +276,40 @@ impl Turn<'_> {
         command: Command,
         payload: &[T],
     ) -> Result<[usize; 2], Failure> {
+        // SAFETY: the host has the turn, and the caller vouches for the command.
+        self.exchange(|lane| unsafe {
+            lane.set_payload(payload);
+            lane.command.set(command);
+        })
+    }
+
+    /// As [`Turn::send`], for a command that is often the same as the last.
+    ///
+    /// # Safety
+    /// Likewise.
+    pub unsafe fn send_words(
+        &mut self,
+        command: Command,
+        words: &[usize],
+    ) -> Result<[usize; 2], Failure> {
+        // SAFETY: as this function requires. A lane that has answered has had a command.
+        unsafe {
+            match self.lane().reply.rings() {
+                0 => self.send(command, words),
+                _ => self.exchange(|lane| lane.repeat_or_set(command, words)),
+            }
+        }
+    }
+
+    /// Lets `prepare` write a command while the host has the turn, and waits for its outcome.
+    fn exchange(&mut self, prepare: impl FnOnce(&Lane)) -> Result<[usize; 2], Failure> {
         let (executor, lane) = (self.executor, self.lane());
         let seen = lane.reply.rings();
         // A lane whose last command was never answered belongs to a dead device.
         if executor.control.death.is_published() || lane.request.rings() != seen {
             return Err(executor.failure(self.index));
         }
-        // SAFETY: the host has the turn until it rings.
-        unsafe {
-            lane.set_payload(payload);
-            lane.command.set(command);
-        }
+        prepare(lane);
         lane.request.ring();
         let mut answered = lane.reply.poll(seen);
         while !answered {

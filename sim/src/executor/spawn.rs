@@ -90,6 +90,7 @@ pub fn spawn(
     DeviceProgram { executable, library, .. }: &DeviceProgram,
     memory: BorrowedFd<'_>,
     control_offset: usize,
+    default_threads: u32,
 ) -> io::Result<Lifeline> {
     let (lifeline, lifeline_file) = Lifeline::new()?;
     let (mut ready, ready_writer) = io::pipe()?;
@@ -120,7 +121,7 @@ pub fn spawn(
         control_offset.to_string().into(),
         program.unwrap_or_default(),
     ])?;
-    let environment = c_strings(environment(library))?;
+    let environment = c_strings(environment(library, default_threads))?;
     let (argument_list, environment_list) = (pointers(&arguments), pointers(&environment));
     let mut stacks = vec![0u128; 2 * CHILD_STACK / size_of::<u128>()];
     let top = stacks.as_mut_ptr_range().end.cast::<c_void>();
@@ -165,14 +166,15 @@ fn shifted_stack_limit() -> libc::rlimit {
     }
 }
 
-fn environment(library: &Path) -> Vec<OsString> {
+fn environment(library: &Path, default_threads: u32) -> Vec<OsString> {
     let inherited = std::env::vars_os().filter(|(name, _)| {
         FOR_DEVICES_TOO.iter().any(|kept| name == kept)
             || !HOST_ONLY.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
     });
     let inherited = inherited.map(|(name, value)| [name, value].join(OsStr::new("=")));
     let preload = [OsStr::new("LD_PRELOAD"), library.as_os_str()].join(OsStr::new("="));
-    inherited.chain(DEVICE_SETTINGS.map(OsString::from)).chain([preload]).collect()
+    let threads = format!("OMP_NUM_THREADS={default_threads}").into();
+    inherited.chain(DEVICE_SETTINGS.map(OsString::from)).chain([preload, threads]).collect()
 }
 
 fn c_strings(strings: impl IntoIterator<Item = OsString>) -> io::Result<Vec<CString>> {

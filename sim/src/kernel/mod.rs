@@ -2,8 +2,10 @@
 //! the host's own.
 
 mod constants;
+mod distribute;
 mod faults;
 mod gpu_calls;
+mod light_loops;
 pub mod loader;
 pub mod process;
 mod server;

@@ -158,6 +158,7 @@ fn exit_with_host() {
     // SAFETY: the descriptor is never closed.
     let lifeline = unsafe { BorrowedFd::borrow_raw(descriptor::LIFELINE) };
     while flock(lifeline, FlockOperation::LockExclusive) == Err(rustix::io::Errno::INTR) {}
+    offsim_process::libomp::remove_registration_file(std::process::id());
     // SAFETY: it has no preconditions. Kernels may be running, so no exit handler must.
     unsafe { libc::_exit(0) }
 }

@@ -1,15 +1,14 @@
 //! The thread that carries out one lane's commands.
 
-use std::ffi::{OsStr, c_void};
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use offsim_process::trap::with_signals_blocked;
-use rustix::mm::MapFlags;
-
 use offsim_process::call;
+use offsim_process::thread::Thread;
+use rustix::mm::MapFlags;
 
 use super::{faults, loader, teams};
 use crate::memory::{PageChange, map_file, seal};
@@ -17,41 +16,15 @@ use crate::protocol::{Command, Control, Lane, Outcome, PAYLOAD, descriptor};
 
 /// Kernels keep `private` arrays on the stack. Only the pages that they touch cost memory.
 const STACK: usize = 64 << 20;
-const STACK_GUARD: usize = 64 << 20;
 
 /// Starts the thread of a lane.
 ///
-/// Not with `std::thread`: that takes the loader's lock, which a library constructor that is
-/// waiting for this thread holds.
-///
 /// # Safety
 /// `control` stays mapped until the lane has been retired or has died.
-pub unsafe fn start_lane(control: &'static Control, lane: usize) -> io::Result<libc::pthread_t> {
-    extern "C" fn run(assignment: *mut c_void) -> *mut c_void {
-        // SAFETY: it is the box made below.
-        let (control, lane) = *unsafe { Box::from_raw(assignment.cast::<(&Control, usize)>()) };
-        faults::as_lane(control, lane, || serve(control, lane));
-        std::ptr::null_mut()
-    }
-
-    let assignment = Box::into_raw(Box::new((control, lane)));
-    // SAFETY: the attributes are initialized before use, and the thread or this call owns the box.
-    unsafe {
-        let (mut attributes, mut thread) = (std::mem::zeroed(), 0);
-        libc::pthread_attr_init(&mut attributes);
-        libc::pthread_attr_setstacksize(&mut attributes, STACK);
-        libc::pthread_attr_setguardsize(&mut attributes, STACK_GUARD);
-        // The program's signals must go to the program's threads.
-        let error = with_signals_blocked(|| {
-            libc::pthread_create(&mut thread, &attributes, run, assignment.cast())
-        });
-        libc::pthread_attr_destroy(&mut attributes);
-        if error != 0 {
-            drop(Box::from_raw(assignment));
-            return Err(io::Error::from_raw_os_error(error));
-        }
-        Ok(thread)
-    }
+pub unsafe fn start_lane(control: &'static Control, lane: usize) -> io::Result<Thread> {
+    let run = move || faults::as_lane(control, lane, || serve(control, lane));
+    // SAFETY: as this function requires.
+    unsafe { Thread::spawn(STACK, Box::new(run)) }
 }
 
 fn serve(control: &'static Control, index: usize) {

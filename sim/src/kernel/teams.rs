@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use offsim_runtime::device::Grid;
 
@@ -15,6 +16,8 @@ use offsim_process::variadic;
 
 use super::constants::constant_function;
 use super::faults::{self, Assignment};
+use super::light_loops::{History, Threads};
+use super::{distribute, process};
 use crate::protocol::Identity;
 
 pub type Ident = *const c_void;
@@ -53,20 +56,28 @@ thread_local! {
     static CLAUSES: Cell<(i32, i32)> = const { Cell::new((0, 0)) };
     /// The number of teams that the launch asks for, likewise, until the kernel takes it.
     static LAUNCHED_TEAMS: Cell<Option<i32>> = const { Cell::new(None) };
+    /// The thread count that libomp has for this thread's regions, unless a kernel has set its own.
+    static THREADS: Cell<ThreadSetting> = const { Cell::new(ThreadSetting::Inherited) };
+    /// Whether the next parallel region has a `num_threads` clause.
+    static HAS_THREAD_CLAUSE: Cell<bool> = const { Cell::new(false) };
+    /// Set when a kernel asks for its thread's number or their count.
+    static HAS_ASKED: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ThreadSetting {
+    /// From the environment, which in a device process holds the device's default.
+    Inherited,
+    Known(i32),
+    Unknown,
 }
 
 /// Looks up what the replacements need, if libomp is there.
 pub fn find_libomp() {
     if offsim_process::libomp::is_loaded() {
         libomp::find_all();
-        for symbol in [&INIT_4, &INIT_4U, &INIT_8, &INIT_8U] {
-            symbol.find();
-        }
-        if !HAS_LIBOMP.swap(true, Ordering::AcqRel) && super::process::is_device_process() {
-            // SAFETY: it has no preconditions. It makes libomp start up, and write its marker.
-            unsafe { libomp::omp_get_max_teams() };
-            offsim_process::libomp::remove_registration_file();
-        }
+        distribute::find_all();
+        HAS_LIBOMP.store(true, Ordering::Release);
     }
 }
 
@@ -83,17 +94,16 @@ pub fn replacement(name: &[u8], identity: &Identity) -> Option<usize> {
         b"omp_get_team_num" => team_number as *const (),
         b"omp_get_num_teams" => team_count as _,
         b"omp_get_thread_limit" => thread_limit as _,
+        b"omp_get_thread_num" => thread_number as _,
+        b"omp_get_num_threads" => thread_count as _,
         b"omp_set_num_threads" => set_num_threads as _,
+        b"omp_set_num_threads_" => set_num_threads_from_fortran as _,
         b"__kmpc_push_num_threads" => push_num_threads as _,
         b"__kmpc_push_num_teams" => push_num_teams as _,
         b"__kmpc_push_num_teams_51" => push_num_teams_range as _,
         b"__kmpc_fork_teams" => fork_teams_variadic as _,
         b"__kmpc_fork_call" => fork_call_variadic as _,
-        b"__kmpc_for_static_init_4" => static_init_4 as _,
-        b"__kmpc_for_static_init_4u" => static_init_4u as _,
-        b"__kmpc_for_static_init_8" => static_init_8 as _,
-        b"__kmpc_for_static_init_8u" => static_init_8u as _,
-        _ => return None,
+        _ => return distribute::replacement(name),
     };
     Some(function as usize)
 }
@@ -145,8 +155,15 @@ fn first_team(teams: i32, thread_limit: i32) -> Team {
 
 fn join(team: Team) {
     TEAM.set(team);
-    if HAS_LIBOMP.load(Ordering::Acquire) {
-        set_num_threads(team.default_threads);
+    let wanted = team.default_threads.min(team.thread_limit);
+    // Setting it would start libomp, which takes milliseconds that many kernels can do without.
+    let is_set = match THREADS.get() {
+        ThreadSetting::Inherited => wanted == team.default_threads && process::is_device_process(),
+        setting => setting == ThreadSetting::Known(wanted),
+    };
+    if !is_set && HAS_LIBOMP.load(Ordering::Acquire) {
+        set_num_threads(wanted);
+        THREADS.set(ThreadSetting::Known(wanted));
     }
 }
 
@@ -162,12 +179,30 @@ extern "C" fn thread_limit() -> i32 {
     TEAM.get().thread_limit
 }
 
+extern "C" fn thread_number() -> i32 {
+    HAS_ASKED.set(true);
+    // SAFETY: it has no preconditions.
+    unsafe { libomp::omp_get_thread_num() }
+}
+
+extern "C" fn thread_count() -> i32 {
+    HAS_ASKED.set(true);
+    // SAFETY: it has no preconditions.
+    unsafe { libomp::omp_get_num_threads() }
+}
+
+extern "C" fn set_num_threads_from_fortran(count: &i32) {
+    set_num_threads(*count);
+}
+
 extern "C" fn set_num_threads(count: i32) {
+    THREADS.set(ThreadSetting::Unknown);
     // SAFETY: it accepts any count.
     unsafe { libomp::omp_set_num_threads(count.min(thread_limit())) }
 }
 
 pub unsafe extern "C" fn push_num_threads(ident: Ident, thread: i32, count: i32) {
+    HAS_THREAD_CLAUSE.set(true);
     // SAFETY: the kernel's own arguments, with a count that is no larger.
     unsafe { libomp::__kmpc_push_num_threads(ident, thread, count.min(thread_limit())) }
 }
@@ -202,6 +237,12 @@ struct Fork {
     assignment: Option<Assignment>,
     body: usize,
     arguments: Vec<usize>,
+    /// Whether to time the first thread's part.
+    is_timed: bool,
+}
+
+thread_local! {
+    static LAST_PART_TOOK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 variadic!(fork_call_variadic => fork_call);
@@ -216,160 +257,39 @@ unsafe extern "C" fn fork_call(ident: Ident, count: i32, body: usize, arguments:
 /// # Safety
 /// `body` takes these arguments, after the two thread numbers.
 pub unsafe fn fork(ident: Ident, body: usize, arguments: Vec<usize>) {
-    unsafe extern "C" fn work(global: usize, local: usize, fork: &Fork) {
+    unsafe extern "C" fn work(global: usize, local: &i32, fork: &Fork) {
         // Both stay set, for the tasks that run at the region's closing barrier.
         TEAM.set(fork.team);
         fork.assignment.into_iter().for_each(faults::assign);
+        let start = (fork.is_timed && *local == 0).then(Instant::now);
         // SAFETY: the compiler made `body` for these arguments.
-        unsafe { call(fork.body, &[global, local], &fork.arguments) };
+        unsafe { call(fork.body, &[global, std::ptr::from_ref(local) as usize], &fork.arguments) };
+        start.inspect(|start| LAST_PART_TOOK.set(start.elapsed()));
     }
+
+    let has_thread_clause = HAS_THREAD_CLAUSE.take();
+    let trips = distribute::combined_loop(&arguments).filter(|_| !has_thread_clause);
+    let timed = trips.map(|trips| (History::of(body), trips));
+    let fork = Fork {
+        team: TEAM.get(),
+        assignment: faults::assignment().map(Assignment::for_this_kernel),
+        body,
+        arguments,
+        is_timed: timed.is_some(),
+    };
     // SAFETY: as this function requires, and `fork` outlives the region.
     unsafe {
-        let fork = Fork {
-            team: TEAM.get(),
-            assignment: faults::assignment().map(Assignment::for_this_kernel),
-            body,
-            arguments,
-        };
+        if let Some((history, trips)) = timed {
+            HAS_ASKED.set(false);
+            if history.threads_for(trips) == Threads::One {
+                libomp::__kmpc_push_num_threads(ident, libomp::__kmpc_global_thread_num(ident), 1);
+            }
+        }
         libomp::__kmpc_fork_call(ident, 1, work as *const () as usize, &raw const fork as usize);
     }
-}
-
-/// One team's iterations of a `distribute` loop: inclusive bounds, repeated at a stride.
-#[derive(Debug, PartialEq, Eq)]
-struct Share {
-    lower: i128,
-    upper: i128,
-    stride: i128,
-    has_last: bool,
-}
-
-fn share(
-    lower: i128,
-    upper: i128,
-    step: i128,
-    chunk: Option<i128>,
-    team: i128,
-    teams: i128,
-) -> Share {
-    let trips = if (upper - lower) * step < 0 { 0 } else { (upper - lower) / step + 1 };
-    let (first, len, stride, last_team) = match chunk {
-        Some(chunk) => {
-            let chunk = chunk.clamp(1, trips.max(1));
-            let chunks = (trips + chunk - 1) / chunk;
-            (team * chunk, chunk, chunk * teams.min(chunks), (chunks - 1) % teams)
-        }
-        None => {
-            let (each, extra) = (trips / teams, trips % teams);
-            (
-                team * each + team.min(extra),
-                each + i128::from(team < extra),
-                trips,
-                teams.min(trips) - 1,
-            )
-        }
-    };
-    let (first, len) = if first < trips { (first, len) } else { (trips, 0) };
-    Share {
-        lower: lower + first * step,
-        upper: lower + (first + len - 1) * step,
-        stride: stride.max(1) * step,
-        has_last: team == last_team && trips > 0,
-    }
-}
-
-const DISTRIBUTE_CHUNKED: i32 = 91;
-const DISTRIBUTE: i32 = 92;
-const SCHEDULE_MODIFIERS: i32 = 3 << 29;
-
-macro_rules! static_init {
-    ($name:ident, $symbol:ident = $real:literal, $index:ty, $signed:ty) => {
-        static $symbol: offsim_process::libomp::Symbol = offsim_process::libomp::Symbol::new($real);
-
-        unsafe extern "C" fn $name(
-            ident: Ident,
-            thread: i32,
-            schedule: i32,
-            last: *mut i32,
-            lower: *mut $index,
-            upper: *mut $index,
-            stride: *mut $signed,
-            step: $signed,
-            chunk: $signed,
-        ) {
-            type Real = unsafe extern "C" fn(
-                Ident,
-                i32,
-                i32,
-                *mut i32,
-                *mut $index,
-                *mut $index,
-                *mut $signed,
-                $signed,
-                $signed,
-            );
-            // SAFETY: the compiler passes valid pointers, and libomp's function has this type.
-            unsafe {
-                let chunk = match schedule & !SCHEDULE_MODIFIERS {
-                    DISTRIBUTE_CHUNKED => Some(chunk.into()),
-                    DISTRIBUTE => None,
-                    _ => {
-                        let real: Real = std::mem::transmute($symbol.get());
-                        return real(
-                            ident, thread, schedule, last, lower, upper, stride, step, chunk,
-                        );
-                    }
-                };
-                let Team { number, count, .. } = TEAM.get();
-                let share = share(
-                    (*lower).into(),
-                    (*upper).into(),
-                    step.into(),
-                    chunk,
-                    number.into(),
-                    count.into(),
-                );
-                (*lower, *upper, *stride) =
-                    (share.lower as $index, share.upper as $index, share.stride as $signed);
-                *last = share.has_last.into();
-            }
-        }
-    };
-}
-
-static_init!(static_init_4, INIT_4 = c"__kmpc_for_static_init_4", i32, i32);
-static_init!(static_init_4u, INIT_4U = c"__kmpc_for_static_init_4u", u32, i32);
-static_init!(static_init_8, INIT_8 = c"__kmpc_for_static_init_8", i64, i64);
-static_init!(static_init_8u, INIT_8U = c"__kmpc_for_static_init_8u", u64, i64);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_teams_run_each_iteration_once() {
-        for (trips, teams) in (0..20).flat_map(|trips| (1..8).map(move |teams| (trips, teams))) {
-            for chunk in [None, Some(1), Some(3), Some(50)] {
-                let (mut ran, mut lasts) = (Vec::new(), 0);
-                for team in 0..teams {
-                    let Share { mut lower, mut upper, stride, has_last } =
-                        share(0, trips - 1, 1, chunk, team, teams);
-                    let before = ran.len();
-                    // The loop that clang generates.
-                    while lower <= upper.min(trips - 1) {
-                        ran.extend(lower..=upper.min(trips - 1));
-                        (lower, upper) = (lower + stride, upper + stride);
-                    }
-                    assert_eq!(has_last, ran[before..].contains(&(trips - 1)));
-                    lasts += i128::from(has_last);
-                }
-                ran.sort_unstable();
-                assert_eq!(
-                    (ran, lasts),
-                    ((0..trips).collect(), trips.min(1)),
-                    "{teams} teams, chunk {chunk:?}"
-                );
-            }
-        }
+    match timed {
+        Some((history, _)) if HAS_ASKED.get() => history.note_question(),
+        Some((history, trips)) => history.note(trips, LAST_PART_TOOK.get()),
+        None => {}
     }
 }

@@ -106,6 +106,7 @@ impl Memory {
         Self { space, unified, caches: cached_devices.map(caches), changes: AtomicU64::new(0) }
     }
 
+    #[inline]
     pub fn bus(&self) -> Bus<'_> {
         Bus { memory: self, caches: self.caches.as_ref().map(Mutex::lock) }
     }
@@ -195,6 +196,7 @@ type Outcome<T> = std::result::Result<T, Box<Violation>>;
 
 impl Bus<'_> {
     /// Checks an access that goes around the caches, and gives the bytes to make it on.
+    #[inline]
     pub fn open(&mut self, request: Request, intent: Intent) -> Outcome<*mut u8> {
         let (Address { address, is_trusted }, space) = (request.start, &self.memory.space);
         // The host's end of most copies, about which there is nothing to look up.
@@ -304,10 +306,14 @@ impl Bus<'_> {
         }
     }
 
+    #[inline]
     fn reach(&self, request: Request, intent: Intent) -> Outcome<(*mut u8, Grain)> {
-        if let Some(opened) = self.memory.space.open_for(request.agents, request.span(), intent) {
-            return Ok(opened);
-        }
+        let opened = self.memory.space.open_for(request.agents, request.span(), intent);
+        opened.map_or_else(|| self.reach_outside_pools(request, intent), Ok)
+    }
+
+    #[inline(never)]
+    fn reach_outside_pools(&self, request: Request, intent: Intent) -> Outcome<(*mut u8, Grain)> {
         let Target { span, grain, is_in_heap, .. } = self.memory.resolve(request)?;
         let bytes = match is_in_heap {
             true => self.memory.space.open(span, intent),
@@ -321,6 +327,7 @@ impl Bus<'_> {
     ///
     /// # Safety
     /// The bytes are readable.
+    #[inline]
     unsafe fn before_store(&mut self, bytes: *const u8, len: usize) {
         for cache in self.caches().iter_mut().filter(|cache| cache.kernels > 0) {
             // SAFETY: as this function requires, and the bus is ours.

@@ -1,9 +1,13 @@
 //! The pages behind a heap.
 
+use std::ops::Range;
+
+use offsim_process::memory::PAGE;
 use rustc_hash::FxHashMap;
 use rustix::mm::{Advice, madvise};
 
 use super::arena::Region;
+use super::bulk::{self, READY_AHEAD};
 use super::next_fit::NextFit;
 
 /// The most freed bytes that stay resident. Touching a fresh page costs ten times a copy to it.
@@ -15,6 +19,9 @@ pub struct Backing {
     /// Freed ranges, by length.
     warm: FxHashMap<usize, Vec<usize>>,
     warm_bytes: usize,
+    /// The range that was last given pages ahead of need.
+    ready: Range<usize>,
+    end: usize,
 }
 
 impl Backing {
@@ -23,6 +30,8 @@ impl Backing {
             space: NextFit::new(region.view..region.view + region.len),
             warm: FxHashMap::default(),
             warm_bytes: 0,
+            ready: 0..0,
+            end: region.view + region.len,
         }
     }
 
@@ -32,7 +41,17 @@ impl Backing {
                 self.warm_bytes -= len;
                 Some(view)
             }
-            None => self.space.take(len),
+            None => self.space.take(len).inspect(|&view| self.ready_ahead(view, len)),
+        }
+    }
+
+    /// In a run of single pages, gives several at a time.
+    fn ready_ahead(&mut self, view: usize, len: usize) {
+        if len == PAGE && !self.ready.contains(&view) {
+            let ahead =
+                if view == self.ready.end { READY_AHEAD.min(2 * self.ready.len()) } else { PAGE };
+            self.ready = view..self.end.min(view + ahead);
+            bulk::populate(view, self.ready.len());
         }
     }
 

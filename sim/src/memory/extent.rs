@@ -6,6 +6,7 @@ use offsim_runtime::{DeviceAddr, DeviceSpan};
 use rustc_hash::FxHashMap;
 
 use super::arena::{map_alias, seal};
+use super::bulk::{self, READY_AHEAD};
 use super::poison::{self, Bytes};
 use crate::agent::Agents;
 use crate::{Error, Result};
@@ -24,7 +25,7 @@ pub enum PageChange {
 /// The changes that one device process has not made yet.
 #[derive(Default)]
 pub struct Backlog {
-    pub seals: Vec<PageChange>,
+    pub seals: Vec<std::ops::Range<usize>>,
     /// The addresses of extents.
     pub maps: std::collections::BTreeSet<usize>,
 }
@@ -82,12 +83,28 @@ impl Extent {
         }
     }
 
+    /// Gives pages to the slots that follow a new one, now and then.
+    pub fn ready_ahead(&self, address: DeviceAddr, slot: usize) {
+        let offset = address.0 - self.address;
+        if offset >= READY_AHEAD && offset % READY_AHEAD < slot {
+            bulk::populate(self.view_of(address), READY_AHEAD.min(self.len - offset));
+        }
+    }
+
     /// Poisons a fresh guarded block, but for the part that is about to be overwritten.
+    #[inline]
     pub fn poison_around(&mut self, spared: DeviceSpan, fresh: u8) {
         if let Content::Guarded { block, needs_poison } = &mut self.content
             && std::mem::take(needs_poison)
         {
             let block = block.start().span(block.len().min(MAX_POISON));
+            for written in
+                [block, DeviceSpan::between(block.end().max(spared.start()), spared.end())]
+            {
+                if written.len() >= READY_AHEAD {
+                    bulk::populate(self.view_of(written.start()), written.len());
+                }
+            }
             self.bytes(block.start(), spared.start().min(block.end())).fill(fresh);
             self.bytes(spared.end().max(block.start()), block.end()).fill(fresh);
         }
@@ -113,7 +130,7 @@ impl Extent {
         for device in lost.gpus() {
             let backlog = backlogs.entry(device).or_default();
             if !backlog.maps.remove(&address) {
-                backlog.seals.push(PageChange::Seal { address, len });
+                backlog.seals.push(address..address + len);
             }
         }
         self.viewers = viewers;

@@ -4,7 +4,7 @@
 //! one of the two, and the seed says which. Other blocks share slabs. Either kind has canaries in
 //! its padding.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,9 +14,11 @@ use offsim_runtime::device::{Damage, Noticed};
 use offsim_runtime::{DeviceAddr, DeviceSpan};
 use rustc_hash::FxHashMap;
 
+use super::area::NO_ALLOCATION;
 use super::arena::Region;
 use super::backing::Backing;
 use super::extent::{Backlog, Content, Extent, MAX_POISON, PageChange};
+use super::extents::{Extents, MIN_GAP};
 use super::next_fit::NextFit;
 use super::poison;
 use super::slab::{self, FreeSlots};
@@ -34,7 +36,6 @@ pub const SMALL_GUARDS_PER_ORIGIN: usize = 64;
 /// Each guarded block takes two of a process's 65,530 mappings. So a block below each of these
 /// sizes gets no guard while so many are live, which saves the rest for larger ones.
 const LIVE_GUARDS: [(usize, usize); 2] = [(64 << 10, 20_000), (1 << 20, 25_000)];
-const MIN_GAP: usize = 256 << 10;
 const MAX_GAP: usize = 64 << 20;
 
 /// The live guarded blocks of all heaps that one process may have to map.
@@ -75,7 +76,7 @@ pub struct Heap {
     used: usize,
     addresses: NextFit,
     backing: Backing,
-    extents: BTreeMap<usize, Extent>,
+    extents: Extents,
     free_slots: FxHashMap<usize, FreeSlots>,
     live_guards: GuardBudget,
     small_guards: usize,
@@ -84,6 +85,8 @@ pub struct Heap {
     backlogs: FxHashMap<usize, Backlog>,
     /// What the checks have found and nobody has taken yet.
     pub damage: Vec<Damage>,
+    /// Set when a backlog may have grown.
+    pub has_changed_pages: bool,
 }
 
 fn gap(len: usize) -> usize {
@@ -112,13 +115,14 @@ impl Heap {
             used: 0,
             addresses: NextFit::new(region.address..region.address + region.len),
             backing: Backing::new(region),
-            extents: BTreeMap::new(),
+            extents: Extents::default(),
             free_slots: FxHashMap::default(),
             live_guards,
             small_guards: 0,
             guards_by_origin: FxHashMap::default(),
             backlogs: FxHashMap::default(),
             damage: Vec::new(),
+            has_changed_pages: false,
         }
     }
 
@@ -143,12 +147,11 @@ impl Heap {
     }
 
     pub fn free(&mut self, address: DeviceAddr) -> Result<()> {
-        let unknown = Error::InvalidArgument("no allocation starts at the address");
-        let Some(extent) = extent_at(&mut self.extents, address) else { return Err(unknown) };
+        let Some(extent) = self.extents.at(address) else { return Err(NO_ALLOCATION) };
         let cell = extent
             .cell_at(address)
             .filter(|(block, _)| block.start() == address && !block.is_empty());
-        let (block, cell) = cell.ok_or(unknown)?;
+        let Some((block, cell)) = cell else { return Err(NO_ALLOCATION) };
         self.damage.extend(extent.check(block, cell, Noticed::WhenFreed));
         self.used -= block.len().next_multiple_of(self.alignment);
         match extent.content {
@@ -164,13 +167,13 @@ impl Heap {
 
     /// The live block that holds `address`.
     pub fn block_at(&mut self, address: DeviceAddr) -> Option<DeviceSpan> {
-        let (block, _) = extent_at(&mut self.extents, address)?.cell_at(address)?;
+        let (block, _) = self.extents.at(address)?.cell_at(address)?;
         block.contains(address).then_some(block)
     }
 
     /// The pages or the slot of the live block that holds `address`.
     pub fn cell_at(&mut self, address: DeviceAddr) -> Option<Cell> {
-        let extent = extent_at(&mut self.extents, address)?;
+        let extent = self.extents.at(address)?;
         let (_, span) = extent.cell_at(address).filter(|(block, _)| block.contains(address))?;
         Some(match extent.content {
             Content::Guarded { .. } => Cell::Guarded(span),
@@ -180,7 +183,7 @@ impl Heap {
 
     /// Where the view shows `span`, if that lies in one live block.
     pub fn open(&mut self, span: DeviceSpan, intent: Intent) -> Option<*mut u8> {
-        let extent = extent_at(&mut self.extents, span.start())?;
+        let extent = self.extents.at(span.start())?;
         extent.cell_at(span.start()).filter(|(block, _)| block.covers(span))?;
         let spared = if intent == Intent::Overwrite { span } else { span.start().span(0) };
         extent.poison_around(spared, self.fresh);
@@ -195,11 +198,12 @@ impl Heap {
     /// Maps the block at `address` in exactly these processes, beside those that have all blocks.
     /// A slab stays wherever any of its blocks was ever wanted.
     pub fn show(&mut self, address: DeviceAddr, viewers: Agents) -> Result<()> {
-        let Some(extent) = extent_at(&mut self.extents, address) else { return Ok(()) };
+        let Some(extent) = self.extents.at(address) else { return Ok(()) };
         let kept = match extent.content {
             Content::Guarded { .. } => self.viewers,
             Content::Slab { .. } => extent.viewers,
         };
+        self.has_changed_pages = true;
         extent.set_viewers(viewers | kept, self.fresh, &mut self.backlogs)?;
         // A key is for the whole heap, and a peer's threads do not have it.
         extent.protect(self.key.map(|_| Key::COMMON))
@@ -208,9 +212,20 @@ impl Heap {
     /// Readies the heap for a kernel of one device process, which must make these changes first.
     pub fn take_changes(&mut self, process: usize, changes: &mut Vec<PageChange>) {
         let Some(backlog) = self.backlogs.get_mut(&process) else { return };
-        changes.append(&mut backlog.seals);
+        backlog.seals.sort_unstable_by_key(|pages| pages.start);
+        // One call for neighbours costs little more than one for each. Only gaps lie between them.
+        backlog.seals.dedup_by(|next, pages| {
+            let are_neighbours = !self.extents.any_in(pages.end..next.start);
+            if are_neighbours {
+                pages.end = pages.end.max(next.end);
+            }
+            are_neighbours
+        });
+        let seal =
+            |pages: Range<usize>| PageChange::Seal { address: pages.start, len: pages.len() };
+        changes.extend(backlog.seals.drain(..).map(seal));
         while let Some(extent) =
-            backlog.maps.pop_first().and_then(|address| self.extents.get_mut(&address))
+            backlog.maps.pop_first().and_then(|address| self.extents.at(DeviceAddr(address)))
         {
             extent.poison_around(extent.span().start().span(0), self.fresh);
             changes.push(PageChange::Map {
@@ -226,7 +241,7 @@ impl Heap {
     /// Checks the nearest canaries of the live block at or just after `address`.
     pub fn check_after_kernel(&mut self, address: DeviceAddr) {
         const NEAR: usize = 256;
-        let Some(extent) = extent_at(&mut self.extents, address) else { return };
+        let Some(extent) = self.extents.at(address) else { return };
         if let Some((block, cell)) = extent.cell_at(address).filter(|(block, _)| !block.is_empty())
         {
             let near = DeviceSpan::between(DeviceAddr(block.start().0 - NEAR), block.end() + NEAR);
@@ -236,7 +251,7 @@ impl Heap {
 
     /// Checks every canary and every freed slot.
     pub fn check_all(&mut self) {
-        for extent in self.extents.values() {
+        for extent in self.extents.iter() {
             let mut next = extent.span().start();
             while let Some((block, cell)) =
                 extent.cell_at(next).filter(|_| next < extent.span().end())
@@ -291,9 +306,10 @@ impl Heap {
                 .address;
             self.free_slots.entry(slot).or_default().add_chunk(chunk, slot);
         };
-        let extent = extent_at(&mut self.extents, address)?;
-        if let Some((freed, cell)) = extent.cell_at(address) {
-            self.damage.extend(extent.check(freed, cell, Noticed::Later));
+        let extent = self.extents.at(address)?;
+        match extent.cell_at(address) {
+            Some((freed, cell)) => self.damage.extend(extent.check(freed, cell, Noticed::Later)),
+            None => extent.ready_ahead(address, slot),
         }
         extent.set_slot(address, size);
         extent.bytes(address, address + size).fill(self.fresh);
@@ -312,6 +328,7 @@ impl Heap {
             self.addresses.give_back(reserved);
             return None;
         };
+        self.has_changed_pages = true;
         let content = content(DeviceAddr(address).span(len));
         let mut extent = Extent { address, len, view, content, viewers: Agents::NONE };
         if extent.set_viewers(self.viewers, self.fresh, &mut self.backlogs).is_err() {
@@ -321,21 +338,17 @@ impl Heap {
         }
         // Without it, a stray access by the host merely goes unseen.
         let _ = extent.protect(self.key);
-        Some(self.extents.entry(address).or_insert(extent))
+        Some(self.extents.insert(extent))
     }
 
     fn remove_guarded(&mut self, address: usize) {
-        let Some(mut extent) = self.extents.remove(&address) else { return };
+        let Some(mut extent) = self.extents.remove(address) else { return };
         self.live_guards.0.fetch_sub(1, Ordering::Relaxed);
+        self.has_changed_pages = true;
         // Pages that stay reachable are never reused.
         if extent.set_viewers(Agents::NONE, self.fresh, &mut self.backlogs).is_ok() {
             self.addresses.give_back(address - gap(extent.len));
             self.backing.give_back(extent.view, extent.len);
         }
     }
-}
-
-fn extent_at(extents: &mut BTreeMap<usize, Extent>, address: DeviceAddr) -> Option<&mut Extent> {
-    let (_, extent) = extents.range_mut(..=address.0).next_back()?;
-    extent.span().contains(address).then_some(extent)
 }

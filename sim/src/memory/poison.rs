@@ -46,7 +46,7 @@ impl Bytes {
 
     pub fn fill(self, byte: u8) {
         // SAFETY: the range is mapped, as `new` requires.
-        unsafe { self.start.write_bytes(byte, self.len) };
+        unsafe { super::bulk::fill(self.start, byte, self.len) };
     }
 
     /// The offset of the first byte that is not `expected`. Mends it and all after it.

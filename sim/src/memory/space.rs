@@ -32,6 +32,8 @@ pub struct Space {
     processes: Vec<Agents>,
     /// For each device, a bit for each area of which its process may have something to map.
     shown_areas: Vec<AtomicU64>,
+    /// Grows whenever a device process may have more to catch up with.
+    page_version: AtomicU64,
     damage: Mutex<Vec<Damage>>,
     has_damage: AtomicBool,
     /// The part of the arena that is the caller's.
@@ -96,6 +98,7 @@ impl Space {
             locks: RwLock::new(Locks::new(aliases..aliases + ALIAS_ADDRESSES)),
             shown_areas: processes.iter().map(|_| AtomicU64::new(0)).collect(),
             processes,
+            page_version: AtomicU64::new(0),
             damage: Mutex::default(),
             has_damage: AtomicBool::new(false),
             spare: arena.region(heaps + ALIAS_ADDRESSES, spare),
@@ -146,9 +149,12 @@ impl Space {
     }
 
     pub fn free(&self, address: DeviceAddr) -> Result<()> {
-        self.with(self.index_at(address).ok_or(NO_ALLOCATION)?, |state| {
+        let Some(index) = self.index_at(address) else { return Err(NO_ALLOCATION) };
+        self.with(index, |state| {
             state.heap.free(address)?;
-            state.unusual.remove(&address);
+            if !state.unusual.is_empty() {
+                state.unusual.remove(&address);
+            }
             Ok(())
         })
     }
@@ -157,6 +163,13 @@ impl Space {
         self.with(self.index_of(home), |state| state.heap.room())
     }
 
+    /// The heap whose range holds `address`.
+    #[inline]
+    pub fn home_at(&self, address: DeviceAddr) -> Option<Home> {
+        Some(self.areas[self.index_at(address)?].home)
+    }
+
+    #[inline]
     pub fn find(&self, address: DeviceAddr) -> Found {
         let Some(index) = self.index_at(address) else { return Found::Outside };
         let home = self.areas[index].home;
@@ -182,6 +195,7 @@ impl Space {
     }
 
     /// The same with the grain, in one look, if it is in a pool and `agents` may use it.
+    #[inline]
     pub fn open_for(
         &self,
         agents: Agents,
@@ -244,6 +258,11 @@ impl Space {
         self.areas.iter().filter(is_theirs).filter_map(|area| area.key).collect()
     }
 
+    /// [`Space::take_changes`] has something new only once this has changed.
+    pub fn page_version(&self) -> u64 {
+        self.page_version.load(Ordering::SeqCst)
+    }
+
     /// What a device's process must do to catch up with the heaps.
     pub fn take_changes(&self, device: usize) -> Vec<PageChange> {
         let (shown, mut changes) = (self.shown_areas[device].load(Ordering::Acquire), Vec::new());
@@ -265,8 +284,12 @@ impl Space {
         self.with(self.index_of(home), |state| state.heap.check_all());
     }
 
+    pub fn has_damage(&self) -> bool {
+        self.has_damage.load(Ordering::Acquire)
+    }
+
     pub fn take_damage(&self) -> Vec<Damage> {
-        if !self.has_damage.load(Ordering::Acquire) {
+        if !self.has_damage() {
             return Vec::new();
         }
         self.has_damage.store(false, Ordering::Release);
@@ -295,18 +318,30 @@ impl Space {
         }
     }
 
+    #[inline]
     fn index_at(&self, address: DeviceAddr) -> Option<usize> {
-        let index = self.areas.partition_point(|area| area.addresses.end <= address.0);
-        self.areas.get(index)?.addresses.contains(&address.0).then_some(index)
+        self.arena.addresses().contains(&address.0).then_some(())?;
+        self.areas.iter().position(|area| area.addresses.contains(&address.0))
     }
 
+    #[inline]
     fn with<T>(&self, index: usize, body: impl FnOnce(&mut AreaState) -> T) -> T {
         let mut state = self.areas[index].state.lock();
         let result = body(&mut state);
-        if !state.heap.damage.is_empty() {
-            self.damage.lock().append(&mut state.heap.damage);
-            self.has_damage.store(true, Ordering::Release);
+        if state.heap.has_changed_pages || !state.heap.damage.is_empty() {
+            self.publish_news(&mut state.heap);
         }
         result
+    }
+
+    #[cold]
+    fn publish_news(&self, heap: &mut Heap) {
+        if std::mem::take(&mut heap.has_changed_pages) {
+            self.page_version.fetch_add(1, Ordering::SeqCst);
+        }
+        if !heap.damage.is_empty() {
+            self.damage.lock().append(&mut heap.damage);
+            self.has_damage.store(true, Ordering::Release);
+        }
     }
 }

@@ -4,7 +4,7 @@ mod images;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use offsim_runtime::device::{DeviceError, Grid, Image, Kernel, Result};
@@ -41,11 +41,11 @@ pub struct DeviceProgram {
     pub numbered: Vec<usize>,
 }
 
-/// A queued kernel.
+/// A kernel to run, apart from its arguments.
+#[derive(Clone, Copy)]
 pub struct Launch {
     pub kernel: Kernel,
     pub grid: Grid,
-    pub args: Vec<usize>,
     pub tag: Option<Tag>,
 }
 
@@ -58,6 +58,8 @@ struct Seat {
     images: RwLock<Images>,
     /// Held while its process catches up with the heaps, so that no kernel overtakes that.
     syncing: Mutex<()>,
+    /// The [`Space::page_version`] that it has caught up with.
+    synced: AtomicU64,
     running_kernels: AtomicUsize,
 }
 
@@ -91,6 +93,7 @@ impl Native {
             executor: OnceLock::new(),
             images: RwLock::default(),
             syncing: Mutex::new(()),
+            synced: AtomicU64::new(0),
             running_kernels: AtomicUsize::new(0),
         });
         Self { seats: seats.collect(), program, arena }
@@ -116,11 +119,20 @@ impl Native {
     }
 
     /// The memory of a device at `address` that is in no pool, and whether it is writable.
+    #[inline]
     pub fn own_memory_at(&self, device: usize, address: DeviceAddr) -> Option<(DeviceSpan, bool)> {
-        let seat = &self.seats[device];
-        if seat.is_isolated {
+        if self.is_isolated(device) {
             self.process_near(device, address.0)?;
         }
+        self.look_for_own_memory(device, address)
+    }
+
+    fn look_for_own_memory(
+        &self,
+        device: usize,
+        address: DeviceAddr,
+    ) -> Option<(DeviceSpan, bool)> {
+        let seat = &self.seats[device];
         if let Some(Global { span, writable, .. }) = seat.images.read().global_at(address) {
             return Some((span, writable));
         }
@@ -160,15 +172,20 @@ impl Native {
 
     /// Makes a device process map what was allocated, and seal what was freed, since last time.
     fn sync_pages(&self, device: usize, space: &Space) -> Sent<()> {
-        let _syncing = self.seats[device].syncing.lock();
-        let changes = space.take_changes(device);
-        if changes.is_empty() {
+        let seat = &self.seats[device];
+        if seat.synced.load(Ordering::Acquire) == space.page_version() {
             return Ok(());
         }
-        // SAFETY: the heaps name only ranges of the arena.
-        self.on_lane(device, |turn| unsafe {
-            turn.send_all(&changes, |_, count| Command::ChangePages { count })
-        })
+        let _syncing = seat.syncing.lock();
+        let (version, changes) = (space.page_version(), space.take_changes(device));
+        if !changes.is_empty() {
+            // SAFETY: the heaps name only ranges of the arena.
+            self.on_lane(device, |turn| unsafe {
+                turn.send_all(&changes, |_, count| Command::ChangePages { count })
+            })?;
+        }
+        seat.synced.store(version, Ordering::Release);
+        Ok(())
     }
 
     /// Shows a change of memory to the kernels that are running already.
@@ -271,22 +288,22 @@ impl Platform {
     }
 
     /// Runs a kernel to its end. Whoever queued it has vouched for its arguments.
-    pub(crate) fn run_native(&self, device: usize, launch: &Launch) -> Result<()> {
+    pub(crate) fn run_native(&self, device: usize, launch: Launch, args: &[usize]) -> Result<()> {
         let (native, space) = (self.native()?, &self.memory.space);
-        let (seat, Launch { kernel, grid, args, tag }) = (&native.seats[device], launch);
+        let (seat, Launch { kernel, grid, tag }) = (&native.seats[device], launch);
         seat.running_kernels.fetch_add(1, Ordering::SeqCst);
-        let run = Command::Run { entry: kernel.0, grid: *grid, count: args.len(), tag: *tag };
+        let run = Command::Run { entry: kernel.0, grid, count: args.len(), tag };
         // SAFETY: `Device::launch` was promised that the arguments suit the kernel.
         let ran = native
             .sync_pages(device, space)
-            .and_then(|()| native.on_lane(device, |turn| unsafe { turn.send(run, args) }));
+            .and_then(|()| native.on_lane(device, |turn| unsafe { turn.send_words(run, args) }));
         seat.running_kernels.fetch_sub(1, Ordering::SeqCst);
         ran.map_err(|failure| {
             let images = seat.images.read();
             let mut error = images.explain(failure, None);
             // A kernel that ends in a tail call is no longer on the stack.
             if let DeviceError::Fault(fault) = &mut error {
-                Arc::make_mut(fault).stack.extend(images.entry_of(*kernel));
+                Arc::make_mut(fault).stack.extend(images.entry_of(kernel));
             }
             error
         })?;

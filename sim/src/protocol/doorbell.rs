@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-const SPIN: Duration = Duration::from_micros(2);
+const SPIN: Duration = Duration::from_micros(4);
+/// Reading the clock takes as long as an answer may, so it is read after this many spins.
+const SPINS_PER_LOOK: usize = 16;
 const YIELD: Duration = Duration::from_micros(50);
 /// A yield this slow went to an unrelated, busy process.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
@@ -21,7 +23,7 @@ thread_local! {
 }
 
 /// For one waiter at a time.
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Doorbell {
     rings: AtomicU32,
     sleeping: AtomicU32,
@@ -54,17 +56,18 @@ impl Doorbell {
 
     /// Waits a few microseconds for the count to differ from `seen`, and says whether it does.
     pub fn poll(&self, seen: u32) -> bool {
-        let start = Instant::now();
         // Spinning cannot help a peer that needs this very processor.
-        let spin = if self.ringer_cpu.load(Ordering::Relaxed) == current_cpu() {
-            Duration::ZERO
-        } else {
-            SPIN
-        };
+        let is_apart = self.ringer_cpu.load(Ordering::Relaxed) != current_cpu();
+        if is_apart && self.spin(seen) {
+            return true;
+        }
+        let (start, spin) = (Instant::now(), if is_apart { SPIN } else { Duration::ZERO });
         let mut now = start;
         while self.rings() == seen {
             if now - start < spin {
-                std::hint::spin_loop();
+                if self.spin(seen) {
+                    break;
+                }
                 now = Instant::now();
             } else if now - start < YIELD && NO_YIELD_UNTIL.get().is_none_or(|until| until <= now) {
                 std::thread::yield_now();
@@ -78,6 +81,13 @@ impl Doorbell {
             }
         }
         true
+    }
+
+    fn spin(&self, seen: u32) -> bool {
+        (0..SPINS_PER_LOOK).any(|_| {
+            std::hint::spin_loop();
+            self.rings() != seen
+        })
     }
 
     /// Sleeps until the count differs from `seen`, or less, and says whether it does.

@@ -127,16 +127,42 @@ pub struct Control {
 
 /// A command slot with its own device thread. Ringing `request` gives the device the turn, and
 /// ringing `reply` gives it back.
+///
+/// A launch costs what its cache lines take to change cores. So both bells and the outcome share
+/// one, and the host does not store again what the others hold already.
 #[repr(C, align(64))]
 pub struct Lane {
     pub request: Doorbell,
     pub reply: Doorbell,
-    pub command: Shared<Command>,
     pub outcome: Shared<Outcome>,
+    _next_line: NextLine,
+    pub command: Shared<Command>,
     pub payload: Shared<[usize; PAYLOAD / size_of::<usize>()]>,
 }
 
+/// Processors fetch cache lines in pairs.
+#[repr(align(128))]
+struct NextLine;
+
+const _: () = assert!(std::mem::offset_of!(Lane, outcome) + size_of::<Outcome>() <= 64);
+
 impl Lane {
+    /// Sets a command whose payload is `words`.
+    ///
+    /// # Safety
+    /// The caller has the turn, and the lane has had a command before.
+    pub unsafe fn repeat_or_set(&self, command: Command, words: &[usize]) {
+        // SAFETY: as this function requires.
+        unsafe {
+            if self.command.get() != command {
+                self.command.set(command);
+            }
+            if !self.payload::<usize>(words.len()).iter().eq(words) {
+                self.set_payload(words);
+            }
+        }
+    }
+
     /// # Safety
     /// The caller has the turn for as long as it uses the result, and the payload holds so many
     /// valid `T`.
@@ -158,7 +184,7 @@ impl Lane {
 }
 
 /// Counts are of the items in the payload.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Command {
     /// Runs a kernel on the arguments in the payload.
     Run {

@@ -69,7 +69,12 @@ impl Session {
                     let arguments = [captures.map(Argument::Mapped), literals].concat();
                     runtime.launch(
                         device,
-                        &Region { kernel: PROBE_ENTRY, clauses, arguments, ..Region::default() },
+                        &Region {
+                            kernel: PROBE_ENTRY,
+                            clauses,
+                            arguments: arguments.into(),
+                            ..Region::default()
+                        },
                         SITE,
                     )
                 }

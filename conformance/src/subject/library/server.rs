@@ -29,7 +29,7 @@ pub unsafe fn serve(path: &Path) -> std::io::Result<()> {
         Err(reason) => return say(format!("error {reason}")),
     };
     // This process will be killed, and libomp would leave the file behind.
-    offsim_process::libomp::remove_registration_file();
+    offsim_process::libomp::remove_registration_file(std::process::id());
     say(format!("ready {}", client.traits))?;
     for line in lines {
         let answer = match line?.as_str() {
