@@ -127,10 +127,11 @@ fn forwarders(library: &Path, prefix: &str) -> String {
 
 fn build_archive(out: &Path) -> PathBuf {
     // Sharing the outer target folder would deadlock on cargo's lock. `./dev` names one folder
-    // for all profiles, to build the library once.
+    // for all builds, so that clippy and the tests share the library.
     let folder =
         env::var_os("OFFSIM_EMBED_TARGET_DIR").map_or_else(|| out.join("target"), PathBuf::from);
     let target = variable("TARGET");
+    let profile = if variable("PROFILE") == "release" { "embed" } else { "embed-quickly" };
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args([
         "rustc",
@@ -141,7 +142,7 @@ fn build_archive(out: &Path) -> PathBuf {
         "--crate-type",
         "staticlib",
         "--profile",
-        "embed",
+        profile,
     ]);
     cargo.args(["--target", &target, "--target-dir"]).arg(&folder);
     for outer_only in
@@ -150,7 +151,7 @@ fn build_archive(out: &Path) -> PathBuf {
         cargo.env_remove(outer_only);
     }
     run(&mut cargo);
-    folder.join(target).join("embed/liboffsim_abi.a")
+    folder.join(target).join(profile).join("liboffsim_abi.a")
 }
 
 fn variable(name: &str) -> String {

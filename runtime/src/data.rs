@@ -79,6 +79,11 @@ impl Runtime {
         Ok(table.containing(address).map(|mapping| mapping.translate(address)))
     }
 
+    /// Whether there is such an address, which is quicker to say.
+    pub fn is_present(&self, device: DeviceId, address: HostAddr) -> Result<bool> {
+        Ok(self.ready(device)?.table.read().contains(address))
+    }
+
     /// Makes the caller's memory at `storage` the device copy of `host`, until disassociated.
     pub fn associate(
         &self,

@@ -137,7 +137,12 @@ extern "C" fn mapped_pointer(call: Call, address: HostAddr, device: c_int) -> us
 }
 
 extern "C" fn is_present(call: Call, address: HostAddr, device: c_int) -> c_int {
-    (mapped_pointer(call, address, device) != 0).into()
+    let routine = Routine::new(call);
+    let answer = routine.location(device).and_then(|location| match location {
+        Location::Host => Some(!address.is_null()),
+        Location::Device(device) => routine.run(|runtime| runtime.is_present(device, address)),
+    });
+    (answer == Some(true)).into()
 }
 
 extern "C" fn is_accessible(call: Call, address: usize, size: usize, device: c_int) -> c_int {

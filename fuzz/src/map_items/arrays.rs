@@ -111,14 +111,14 @@ impl Construct {
         // SAFETY: as for `data`.
         let items = self.decode(|arrays| unsafe { arrays.exit_items() })?;
         decoded::check_items(self, &items);
-        Some(items).into_vec()
+        Some(items.into_vec())
     }
 
     pub fn motion(&self) -> Option<Vec<MapItem>> {
         // SAFETY: as for `data`.
         let items = self.decode(|arrays| unsafe { arrays.motion(&drop) })?;
         decoded::check_items(self, &items);
-        Some(items).into_vec()
+        Some(items.into_vec())
     }
 
     pub fn region(&self) -> Option<Region> {

@@ -4,18 +4,33 @@ use std::ops::Bound::{Excluded, Included};
 
 use brie_tree::BTree;
 use brie_tree::nonmax::NonMaxU64;
+use slab::Slab;
 
 use crate::{HostAddr, List};
 
 /// The most entries that are searched one by one.
 const FEW: usize = 16;
 
+/// What belongs to a range of addresses.
+pub trait Ranged {
+    /// The length of that range, which never changes.
+    fn range_len(&self) -> usize;
+}
+
 /// Each key is the start of a range that is not empty, so none is the highest address.
 #[derive(Clone)]
 pub enum AddressMap<V> {
     /// In order.
     Few(List<(HostAddr, V)>),
-    Many(BTree<NonMaxU64, V>),
+    /// The values lie apart, so that far more of the tree fits into a cache.
+    Many(BTree<NonMaxU64, Handle>, Slab<V>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Handle {
+    slot: u32,
+    /// The range's length, unless that is larger.
+    least_len: u32,
 }
 
 impl<V> Default for AddressMap<V> {
@@ -24,7 +39,7 @@ impl<V> Default for AddressMap<V> {
     }
 }
 
-impl<V: std::fmt::Debug> std::fmt::Debug for AddressMap<V> {
+impl<V: Ranged + std::fmt::Debug> std::fmt::Debug for AddressMap<V> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_map().entries(self.starting_at(HostAddr(0))).finish()
     }
@@ -34,8 +49,17 @@ fn key(address: HostAddr) -> Option<NonMaxU64> {
     NonMaxU64::new(address.0 as u64)
 }
 
-fn entry<V>((key, value): (NonMaxU64, &V)) -> (HostAddr, &V) {
-    (HostAddr(key.get() as usize), value)
+fn entry<'a, V>((key, handle): (NonMaxU64, &Handle), values: &'a Slab<V>) -> (HostAddr, &'a V) {
+    (HostAddr(key.get() as usize), &values[handle.slot as usize])
+}
+
+#[inline]
+fn handle_at_or_below(
+    tree: &BTree<NonMaxU64, Handle>,
+    address: HostAddr,
+) -> Option<(NonMaxU64, &Handle)> {
+    let mut above = tree.cursor_at(Excluded(key(address).unwrap_or(NonMaxU64::MAX)));
+    above.prev().then(|| above.entry())?
 }
 
 /// How many of `entries` lie below `address`.
@@ -43,7 +67,7 @@ fn rank<V>(entries: &[(HostAddr, V)], address: HostAddr) -> usize {
     entries.iter().position(|&(start, _)| start >= address).unwrap_or(entries.len())
 }
 
-impl<V> AddressMap<V> {
+impl<V: Ranged> AddressMap<V> {
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Few(entries) if entries.is_empty())
     }
@@ -55,11 +79,20 @@ impl<V> AddressMap<V> {
             Self::Few(entries) => {
                 entries.iter().rfind(|(start, _)| *start <= address).map(|it| (it.0, &it.1))
             }
-            Self::Many(tree) => {
-                let mut above = tree.cursor_at(Excluded(key(address).unwrap_or(NonMaxU64::MAX)));
-                above.prev().then(|| above.entry().map(entry))?
-            }
+            Self::Many(tree, values) => Some(entry(handle_at_or_below(tree, address)?, values)),
         }
+    }
+
+    /// Whether the range of that entry holds `address`. It seldom reads the value.
+    #[inline]
+    pub fn covers(&self, address: HostAddr) -> bool {
+        if let Self::Many(tree, _) = self
+            && let Some((start, handle)) = handle_at_or_below(tree, address)
+            && handle.least_len < u32::MAX
+        {
+            return address.0 as u64 - start.get() < handle.least_len.into();
+        }
+        self.at_or_below(address).is_some_and(|(start, it)| address.0 - start.0 < it.range_len())
     }
 
     /// The last entry that lies below `address`.
@@ -72,23 +105,32 @@ impl<V> AddressMap<V> {
     pub fn starting_at(&self, address: HostAddr) -> impl Iterator<Item = (HostAddr, &V)> {
         let (few, many) = match self {
             Self::Few(entries) => (&entries[rank(entries, address)..], None),
-            Self::Many(tree) => (&[][..], key(address).map(|key| tree.iter_from(Included(key)))),
+            Self::Many(tree, values) => {
+                let from = |key| tree.iter_from(Included(key)).map(|it| entry(it, values));
+                (&[][..], key(address).map(from))
+            }
         };
-        few.iter().map(|it| (it.0, &it.1)).chain(many.into_iter().flatten().map(entry))
+        few.iter().map(|it| (it.0, &it.1)).chain(many.into_iter().flatten())
     }
 
     #[inline]
     pub fn get_mut(&mut self, address: HostAddr) -> Option<&mut V> {
         match self {
             Self::Few(entries) => entries.iter_mut().find(|it| it.0 == address).map(|it| &mut it.1),
-            Self::Many(tree) => tree.get_mut(key(address)?),
+            Self::Many(tree, values) => values.get_mut(tree.get(key(address)?)?.slot as usize),
         }
     }
 
     pub fn insert(&mut self, address: HostAddr, value: V) {
-        let tree_key = |address| key(address).expect("a range starts there");
         match self {
-            Self::Many(tree) => _ = tree.insert(tree_key(address), value),
+            Self::Many(tree, values) => {
+                let least_len = value.range_len().try_into().unwrap_or(u32::MAX);
+                let slot = values.insert(value).try_into().expect("memory ends before that");
+                let key = key(address).expect("a range starts there");
+                if let Some(old) = tree.insert(key, Handle { slot, least_len }) {
+                    values.remove(old.slot as usize);
+                }
+            }
             Self::Few(entries) => {
                 let index = rank(entries, address);
                 match entries.get_mut(index) {
@@ -96,8 +138,9 @@ impl<V> AddressMap<V> {
                     _ => entries.insert(index, (address, value)),
                 }
                 if entries.len() > FEW {
-                    let entries = entries.drain(..).map(|(start, value)| (tree_key(start), value));
-                    *self = Self::Many(entries.collect());
+                    let entries = std::mem::take(entries);
+                    *self = Self::Many(BTree::new(), Slab::new());
+                    entries.into_iter().for_each(|(start, value)| self.insert(start, value));
                 }
             }
         }
@@ -109,13 +152,13 @@ impl<V> AddressMap<V> {
                 let index = entries.iter().position(|it| it.0 == address)?;
                 Some(entries.remove(index).1)
             }
-            Self::Many(tree) => {
-                let value = tree.remove(key(address)?);
+            Self::Many(tree, values) => {
+                let value = values.remove(tree.remove(key(address)?)?.slot as usize);
                 if tree.is_empty() {
                     // A tree keeps its nodes.
                     *self = Self::default();
                 }
-                value
+                Some(value)
             }
         }
     }
@@ -126,6 +169,12 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    impl Ranged for usize {
+        fn range_len(&self) -> usize {
+            [1, 2, 40, u32::MAX as usize, 1 << 32, usize::MAX][self % 6]
+        }
+    }
 
     /// Spread over all addresses, with both ends among them.
     fn address(number: u16) -> HostAddr {
@@ -149,7 +198,9 @@ mod tests {
                 && map.is_empty() == plain.is_empty()
                 && (0..512).map(address).chain([HostAddr(usize::MAX)]).all(|at| {
                     let pair = |(&start, value)| (start, value);
-                    map.at_or_below(at) == plain.range(..=at).next_back().map(pair)
+                    let last = plain.range(..=at).next_back().map(pair);
+                    map.at_or_below(at) == last
+                        && map.covers(at) == last.is_some_and(|it| at.0 - it.0.0 < it.1.range_len())
                         && map.below(at) == plain.range(..at).next_back().map(pair)
                         && map.starting_at(at).take(3).eq(plain.range(at..).take(3).map(pair))
                 })

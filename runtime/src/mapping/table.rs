@@ -1,6 +1,6 @@
 //! Which host ranges have a copy on one device.
 
-use super::address_map::AddressMap;
+use super::address_map::{AddressMap, Ranged};
 use crate::{DeviceAddr, DeviceSpan, HostAddr, HostSpan, Name, Site};
 
 /// Whose memory a mapping's device side is.
@@ -81,6 +81,18 @@ struct Attached {
     value: DeviceAddr,
 }
 
+impl Ranged for Mapping {
+    fn range_len(&self) -> usize {
+        self.host.len()
+    }
+}
+
+impl Ranged for Attached {
+    fn range_len(&self) -> usize {
+        self.len
+    }
+}
+
 /// One device's mappings, which never overlap, and the attached pointers inside them.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -98,6 +110,11 @@ impl Table {
     pub fn containing(&self, address: HostAddr) -> Option<&Mapping> {
         let (_, below) = self.mappings.at_or_below(address)?;
         below.host.contains(address).then_some(below)
+    }
+
+    /// Whether there is such a one.
+    pub fn contains(&self, address: HostAddr) -> bool {
+        self.mappings.covers(address)
     }
 
     /// The mappings that share a byte with `span`, which is not empty, from the highest down.

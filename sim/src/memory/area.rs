@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::heap::Heap;
+use super::recent::Revision;
 use crate::agent::Agents;
 use crate::{Agent, Error, Grain, PoolKind, Result};
 
@@ -82,6 +83,7 @@ pub struct Area {
     pub home: Home,
     pub addresses: Range<usize>,
     pub key: Option<Key>,
+    pub revision: Revision,
     pub state: Mutex<AreaState>,
 }
 

@@ -47,6 +47,11 @@ pub enum Content {
     Slab { slot: usize, sizes: Vec<usize> },
 }
 
+/// A slab is far smaller than 4 GiB, and a narrow division is several times as fast.
+fn slot_index(offset: usize, slot: usize) -> usize {
+    (offset as u32 / slot as u32) as usize
+}
+
 impl Extent {
     pub fn span(&self) -> DeviceSpan {
         DeviceAddr(self.address).span(self.len)
@@ -68,7 +73,7 @@ impl Extent {
         match &self.content {
             Content::Guarded { block, .. } => Some((*block, self.span())),
             Content::Slab { slot, sizes } => {
-                let index = (address.0 - self.address) / slot;
+                let index = slot_index(address.0 - self.address, *slot);
                 let start = DeviceAddr(self.address + index * slot);
                 Some((start.span(*sizes.get(index)?), start.span(*slot)))
             }
@@ -77,7 +82,7 @@ impl Extent {
 
     pub fn set_slot(&mut self, address: DeviceAddr, size: usize) {
         if let Content::Slab { slot, sizes } = &mut self.content {
-            let index = (address.0 - self.address) / *slot;
+            let index = slot_index(address.0 - self.address, *slot);
             sizes.resize(sizes.len().max(index + 1), 0);
             sizes[index] = size;
         }

@@ -17,6 +17,7 @@ mod heap;
 mod locks;
 mod next_fit;
 pub mod poison;
+mod recent;
 mod slab;
 mod space;
 #[cfg(test)]

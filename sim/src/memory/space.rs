@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::area::{Allocation, Area, AreaState, Found, Home, NO_ALLOCATION, Traits};
 use super::heap::{GuardBudget, Heap};
 use super::locks::Locks;
+use super::recent::{Opened, Revision};
 use super::{Arena, Intent, PageChange, Region};
 use crate::agent::Agents;
 use crate::checker::Cell;
@@ -125,6 +126,7 @@ impl Space {
                 home,
                 addresses: region.address..region.address + region.len,
                 key,
+                revision: Revision::new(),
                 state,
             });
         }
@@ -150,7 +152,7 @@ impl Space {
 
     pub fn free(&self, address: DeviceAddr) -> Result<()> {
         let Some(index) = self.index_at(address) else { return Err(NO_ALLOCATION) };
-        self.with(index, |state| {
+        self.revise(index, |state| {
             state.heap.free(address)?;
             if !state.unusual.is_empty() {
                 state.unusual.remove(&address);
@@ -172,6 +174,14 @@ impl Space {
     #[inline]
     pub fn find(&self, address: DeviceAddr) -> Found {
         let Some(index) = self.index_at(address) else { return Found::Outside };
+        match self.areas[index].revision.recall(address) {
+            Some(opened) => Found::Allocated(opened.allocation),
+            None => self.search(index, address),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, index: usize, address: DeviceAddr) -> Found {
         let home = self.areas[index].home;
         let allocation = self.with(index, |state| state.allocation_at(home, address));
         allocation.map_or(Found::Vacant(home), Found::Allocated)
@@ -202,22 +212,38 @@ impl Space {
         span: DeviceSpan,
         intent: Intent,
     ) -> Option<(*mut u8, Grain)> {
-        self.with(self.index_at(span.start())?, |state| {
-            let Traits { pool, granted, is_usable, .. } = match state.unusual.is_empty() {
-                true => state.usual,
-                false => {
-                    state.heap.block_at(span.start()).map(|block| state.traits(block.start()))?
-                }
-            };
-            let pool = pool.filter(|_| is_usable && (state.everyone | granted).contains(agents))?;
-            Some((state.heap.open(span, intent)?, pool.grain()))
+        let index = self.index_at(span.start())?;
+        let admits = |it: &Allocation| {
+            it.is_usable && it.pool.is_some() && it.agents.contains(agents) && it.span.covers(span)
+        };
+        let Opened { allocation, view } = match self.areas[index].revision.recall(span.start()) {
+            Some(opened) => Some(opened).filter(|it| admits(&it.allocation))?,
+            None => self.open_anew(index, span, intent, admits)?,
+        };
+        Some((view.wrapping_add(span.start() - allocation.span.start()), allocation.grain()))
+    }
+
+    #[inline(never)]
+    fn open_anew(
+        &self,
+        index: usize,
+        span: DeviceSpan,
+        intent: Intent,
+        admits: impl Fn(&Allocation) -> bool,
+    ) -> Option<Opened> {
+        let Area { home, revision, .. } = &self.areas[index];
+        self.with(index, |state| {
+            let allocation = state.allocation_at(*home, span.start()).filter(admits)?;
+            let bytes = state.heap.open(span, intent)?;
+            let view = bytes.wrapping_sub(span.start() - allocation.span.start());
+            Some(Opened { allocation, view }).inspect(|&opened| revision.remember(opened))
         })
     }
 
     /// Gives exactly `agents` access to an allocation, beside those that have it to all.
     pub fn grant(&self, start: DeviceAddr, agents: Agents) -> Result<()> {
         let index = self.index_at(start).ok_or(NO_ALLOCATION)?;
-        self.with(index, |state| {
+        self.revise(index, |state| {
             state.require_start(start)?;
             state.heap.show(start, self.viewers(index, agents))?;
             state.change(start, |traits| traits.granted = agents);
@@ -234,7 +260,7 @@ impl Space {
     }
 
     fn change(&self, start: DeviceAddr, change: impl FnOnce(&mut Traits)) -> Result<()> {
-        self.with(self.index_at(start).ok_or(NO_ALLOCATION)?, |state| {
+        self.revise(self.index_at(start).ok_or(NO_ALLOCATION)?, |state| {
             state.require_start(start).map(|()| state.change(start, change))
         })
     }
@@ -246,7 +272,7 @@ impl Space {
 
     /// Changes them, and gives what they were. Machine code does not see the change.
     pub fn change_everyone(&self, home: Home, change: impl FnOnce(Agents) -> Agents) -> Agents {
-        self.with(self.index_of(home), |state| {
+        self.revise(self.index_of(home), |state| {
             let changed = change(state.everyone);
             std::mem::replace(&mut state.everyone, changed)
         })
@@ -332,6 +358,15 @@ impl Space {
             self.publish_news(&mut state.heap);
         }
         result
+    }
+
+    /// As [`Space::with`], for what ends or changes an allocation.
+    #[inline]
+    fn revise<T>(&self, index: usize, body: impl FnOnce(&mut AreaState) -> T) -> T {
+        self.with(index, |state| {
+            self.areas[index].revision.advance();
+            body(state)
+        })
     }
 
     #[cold]
