@@ -1,10 +1,10 @@
 //! Puts the embedded library, its stubs and the device executable where a program can load them.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -20,8 +20,20 @@ enum Preloaded {
 
 const FILES: &[(&str, Preloaded, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-/// The value for `LD_PRELOAD`, with the simulator as `driver`. Files are unpacked on first use, into a cache.
+/// The value for `LD_PRELOAD`, with the simulator as `driver`.
 pub fn preload_list(driver: Option<Driver>) -> Result<OsString> {
+    let folder = folder()?;
+    let libraries = FILES.iter().filter(|(_, preloaded, _)| match preloaded {
+        Preloaded::Always => true,
+        Preloaded::ForDriver(name) => driver.is_some_and(|it| it.to_string() == *name),
+        Preloaded::Never => false,
+    });
+    let paths: Vec<_> = libraries.map(|(name, ..)| folder.join(name).into_os_string()).collect();
+    Ok(paths.join(":".as_ref()))
+}
+
+/// The folder of a cache into which the files are unpacked, on first use.
+pub fn folder() -> Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let candidates = [
         std::env::var_os("XDG_CACHE_HOME").map(|cache| Path::new(&cache).join("offsim")),
@@ -32,16 +44,7 @@ pub fn preload_list(driver: Option<Driver>) -> Result<OsString> {
     let mut reasons = String::new();
     for cache in candidates.into_iter().flatten().filter(|cache| cache.is_absolute()) {
         match unpack(&cache, user) {
-            Ok(folder) => {
-                let libraries = FILES.iter().filter(|(_, preloaded, _)| match preloaded {
-                    Preloaded::Always => true,
-                    Preloaded::ForDriver(name) => driver.is_some_and(|it| it.to_string() == *name),
-                    Preloaded::Never => false,
-                });
-                let paths: Vec<_> =
-                    libraries.map(|(name, ..)| folder.join(name).into_os_string()).collect();
-                return Ok(paths.join(":".as_ref()));
-            }
+            Ok(folder) => return Ok(folder),
             Err(error) => reasons += &format!("; {}: {error}", cache.display()),
         }
     }
@@ -60,6 +63,12 @@ fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
         link.uid() == user && status.uid() == user && status.mode() & 0o022 == 0,
         "other users could change it"
     );
+    // Whoever can rename a folder on the way can replace what is in it.
+    let is_open = |folder: &Path| {
+        fs::metadata(folder)
+            .is_ok_and(|it| it.mode() & (libc::S_IWOTH | libc::S_ISVTX) == libc::S_IWOTH)
+    };
+    ensure!(!cache.ancestors().any(is_open), "other users could replace it");
     ensure!(!statvfs(cache)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
 
     let folder = cache.join(env!("OFFSIM_EMBEDDED_HASH"));
@@ -68,15 +77,11 @@ fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
         let path = folder.join(name);
         if !fs::metadata(&path).is_ok_and(|status| status.len() == bytes.len() as u64) {
             // Whole or not at all, as another run may be loading it.
-            let partial = path.with_added_extension(std::process::id().to_string());
-            File::options()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o700)
-                .open(&partial)?
-                .write_all(bytes)?;
-            fs::rename(partial, path)?;
+            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+            draft.write_all(bytes)?;
+            draft.as_file().set_permissions(Permissions::from_mode(0o700))?;
+            // An executable that is open for writing cannot be started.
+            draft.into_temp_path().persist(path)?;
         }
     }
     Ok(folder)

@@ -17,6 +17,5 @@
 //! With `default-features = false` the command is left out, and building takes only Rust.
 
 pub use offsim_api::*;
-pub use offsim_check as check;
 pub use offsim_runtime as runtime;
 pub use offsim_sim as sim;

@@ -1,9 +1,9 @@
 //! `offsim qualify`: all that there is to check on a GPU, in one command that leaves its results in a folder.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::path::PathBuf;
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, bail};
 use offsim_check::session::FAILURE_STATUS;
@@ -11,7 +11,9 @@ use offsim_conformance::Spec;
 use offsim_conformance::questions::QUESTIONS;
 use offsim_hw::{Driver, Gpu, GpuId};
 
-use crate::testbed::{VIOLATION_STATUS, print};
+use crate::terminal::print;
+use crate::testbed::VIOLATION_STATUS;
+use crate::{offsim, output_file};
 
 pub const ASK_COMMAND: &str = "ask-driver";
 /// Few enough to be committed.
@@ -45,13 +47,6 @@ pub struct Options {
 pub struct AskOptions {
     ordinal: usize,
     question: usize,
-}
-
-fn offsim<T: AsRef<OsStr>>(arguments: impl IntoIterator<Item = T>) -> Result<Command> {
-    let mut command =
-        Command::new(std::env::current_exe().context("cannot find offsim's own executable")?);
-    command.args(arguments).stdin(Stdio::null());
-    Ok(command)
 }
 
 /// The built-in profile that is most like it.
@@ -90,7 +85,7 @@ pub fn qualify(options: &Options) -> Result<u8> {
     steps[2].1.arg("--record").arg(folder.join("gpu.recording"));
     if !options.program.is_empty() {
         steps
-            .push_mut(("program", offsim(["run", "--device", &device, "--"])?))
+            .push_mut(("program", offsim(["run", "--no-config", "--device", &device, "--"])?))
             .1
             .args(&options.program)
             .env("LIBOMPTARGET_INFO", LOG_LAUNCHES);
@@ -107,7 +102,7 @@ pub fn qualify(options: &Options) -> Result<u8> {
             command.output().with_context(|| format!("cannot run `{name}`"))?;
         let file = folder.join(format!("{name}.txt"));
         let is_idle = name == "program" && !String::from_utf8_lossy(&stderr).contains(LAUNCH_LINE);
-        save(&file, &[stdout, stderr].concat())?;
+        output_file::replace(&file, &[stdout, stderr].concat())?;
         let failed = format!("FAILED, with {ended}; see {}", file.display());
         let (verdict, own_status) = match ended.code() {
             Some(0) if is_idle => ("FAILED, as it launched no kernel".into(), FAILURE_STATUS),
@@ -124,12 +119,8 @@ pub fn qualify(options: &Options) -> Result<u8> {
     if gpu.id.driver == Driver::Cuda {
         tell(compare_answers(gpu.id, model)?);
     }
-    save(&folder.join("summary.txt"), summary.as_bytes())?;
+    output_file::replace(&folder.join("summary.txt"), summary.as_bytes())?;
     Ok(status)
-}
-
-fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A difference is no failure, as the model may be stricter than it need be.
@@ -142,7 +133,8 @@ fn compare_answers(gpu: GpuId, model: &str) -> Result<String> {
     let (mut text, mut differences) = ("\n".to_string(), 0);
     for (index, question) in QUESTIONS.iter().enumerate() {
         let ask = |ordinal: usize| [ASK_COMMAND.into(), ordinal.to_string(), index.to_string()];
-        let mut simulated = offsim(["run", "--driver", "cuda", "--device", model, "--seed"])?;
+        let mut simulated =
+            offsim(["run", "--no-config", "--driver", "cuda", "--device", model, "--seed"])?;
         simulated
             .arg(question.schedule.seed().to_string())
             .arg(std::env::current_exe()?)

@@ -80,7 +80,8 @@ fn trial(source: PathBuf, clang: Clang, build: Build) -> Trial {
         Build::Plain => String::new(),
         Build::Checked(level) => format!(" checked -O{level}"),
     };
-    Trial::test(format!("{} clang-{}{how}", source.display(), clang as u32), move || {
+    let compiler = if source.starts_with(FORTRAN) { "flang" } else { "clang" };
+    Trial::test(format!("{} {compiler}-{}{how}", source.display(), clang as u32), move || {
         check(&source, clang, build);
         Ok(())
     })

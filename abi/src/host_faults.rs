@@ -38,6 +38,9 @@ fn on_signal(trap: &mut Trap<'_>) -> Verdict {
     if !is_device_memory && !is_bad_host_data {
         return Verdict::NotOurs;
     }
+    if offsim_process::debugger::takes_over(trap) {
+        return Verdict::Handled;
+    }
     trap.rewind_failed_call();
     let mut stack = Stack::EMPTY;
     stack.capture_on_spare_stack();

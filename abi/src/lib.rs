@@ -23,3 +23,4 @@ mod own_heap;
 mod session;
 mod simulation;
 mod sites;
+mod watchdog;

@@ -16,7 +16,7 @@ use crate::call::Call;
 use crate::numbering::{Policy, device_count, policy};
 use crate::{
     checked, driver, hardware, host_faults, info, libomp, libraries, nowait, ompt, session,
-    simulation, sites,
+    simulation, sites, watchdog,
 };
 
 pub struct Offload {
@@ -57,6 +57,7 @@ pub fn prepare() -> CpuSet {
     static CPUS: OnceLock<CpuSet> = OnceLock::new();
     *CPUS.get_or_init(|| {
         session::attach();
+        watchdog::start();
         // Read now, since the program may clear its environment.
         nowait::set_up(&session::settings().simulation);
         info::read_environment();

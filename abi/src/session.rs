@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use offsim_check::session::{self, AccessFinding, FAILURE_STATUS, FINDING_STATUS, Record};
+use offsim_check::session::{self, AccessFinding, FAILURE_STATUS, Judge, Process, Record, Verdict};
 use offsim_check::timeline::Recorder;
 use offsim_check::{Ending, Finding, Message, Severity};
 use offsim_process::stdio::Stream;
@@ -18,6 +18,8 @@ pub type Settings = session::Settings<offsim_sim::Options, offsim_hw::GpuId>;
 
 /// The id of the process that has reported an error, which a forked child does not share.
 static FAILED_PROCESS: AtomicU32 = AtomicU32::new(0);
+/// Likewise for any finding.
+static REPORTING_PROCESS: AtomicU32 = AtomicU32::new(0);
 static ENDING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -49,7 +51,7 @@ pub fn timeline_recorder() -> Option<Arc<dyn Observer>> {
 /// Tells `offsim run` that a program has reached the runtime.
 pub fn attach() {
     std::panic::set_hook(Box::new(|panic| fail(Message::new(format!("internal error: {panic}")))));
-    write(&Record::Attached(std::env::current_exe().unwrap_or_default().into()));
+    write(&Record::Attached(Process::this()));
 }
 
 fn write(record: &Record) {
@@ -78,6 +80,7 @@ pub fn report_access(access: AccessFinding) {
 }
 
 fn report_as(severity: Severity, record: &Record) {
+    REPORTING_PROCESS.store(std::process::id(), Ordering::Release);
     if severity == Severity::Error {
         FAILED_PROCESS.store(std::process::id(), Ordering::Release);
     }
@@ -130,8 +133,8 @@ pub fn is_ending() -> bool {
 /// Ends the process for a finding.
 pub fn stop(finding: Finding) -> ! {
     claim_ending();
-    report(finding);
-    exit_now(FINDING_STATUS.into())
+    report_as(finding.severity, &Record::Fatal(finding));
+    exit_now(settings().finding_status.into())
 }
 
 /// Ends the process because offsim cannot do its job.
@@ -174,13 +177,24 @@ pub fn follow(message: Message, ending: Ending) -> ! {
 /// At a normal exit, fails the process if it has reported an error, so that a test driver
 /// between it and `offsim run` sees that too.
 pub fn finish() {
-    let failed = FAILED_PROCESS.load(Ordering::Acquire) == std::process::id();
+    if is_ending() {
+        // Another thread may be reporting why the process must fail. A forked child lacks that one.
+        claim_ending_within(Duration::from_secs(5));
+    }
+    let failed = (verdict() == Verdict::Fails).then(|| settings().finding_status.into());
     // After a kernel's `exit`, libomp's finalizer could wait for the very thread that it runs on.
-    if let Some(status) = failed.then_some(FINDING_STATUS.into()).or(ENDING_WITH.get()) {
+    if let Some(status) = failed.or(ENDING_WITH.get()) {
         // SAFETY: flushing all streams is what `exit` was about to do.
         unsafe { libc::fflush(std::ptr::null_mut()) };
         exit_now(status);
     }
+}
+
+fn verdict() -> Verdict {
+    let is_this = |process: &AtomicU32| process.load(Ordering::Acquire) == std::process::id();
+    let is_asked = is_this(&REPORTING_PROCESS) && settings().judge == Judge::Supervisor;
+    let answer = is_asked.then(|| session::ask(Path::new(&settings().folder))).flatten();
+    answer.unwrap_or(if is_this(&FAILED_PROCESS) { Verdict::Fails } else { Verdict::Passes })
 }
 
 /// Skips exit handlers, which would use the runtime in whatever state the error left it.

@@ -1,6 +1,8 @@
 //! What a checker has to say, as data.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,10 +51,36 @@ pub enum Kind {
     DeviceFailure,
     /// A simulated driver is given a launch or packet that breaks its image's or the vendor's rules.
     InvalidLaunch,
+    /// The program has not ended in the time that it was given.
+    Timeout,
 }
 
 impl Kind {
-    /// Whether it fails a run.
+    /// Every kind.
+    pub const ALL: &[Self] = &[
+        Self::HostMemoryOnDevice,
+        Self::DeviceMemoryOnHost,
+        Self::WrongDevice,
+        Self::UseAfterFree,
+        Self::InvalidFree,
+        Self::MappingConflict,
+        Self::NotPresent,
+        Self::Leak,
+        Self::OutOfBounds,
+        Self::UninitializedRead,
+        Self::StaleOnDevice,
+        Self::StaleOnHost,
+        Self::UnsynchronizedAccess,
+        Self::InvalidAccess,
+        Self::InvalidDevice,
+        Self::StackOverflow,
+        Self::OutOfMemory,
+        Self::DeviceFailure,
+        Self::InvalidLaunch,
+        Self::Timeout,
+    ];
+
+    /// Whether it fails a run, unless the user says otherwise.
     pub fn severity(self) -> Severity {
         match self {
             Self::Leak => Severity::Warning,
@@ -64,6 +92,18 @@ impl Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let wanted = name.trim().to_lowercase().replace('_', "-");
+        Self::ALL.iter().copied().find(|kind| kind.to_string() == wanted).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(Self::to_string).collect();
+            format!("there is no kind `{name}`; there are {}", names.join(", "))
+        })
     }
 }
 
@@ -98,6 +138,12 @@ pub struct Finding<P = Trace> {
     /// How often it happened there, as far as that is counted.
     #[serde(default = "once")]
     pub count: u64,
+    /// In a report, the executables that had it.
+    #[serde(default)]
+    pub programs: BTreeSet<String>,
+    /// In a report, the MPI ranks that had it.
+    #[serde(default)]
+    pub ranks: BTreeSet<u32>,
 }
 
 fn once() -> u64 {
@@ -157,6 +203,8 @@ impl Finding {
             notes: Vec::new(),
             help: None,
             count: 1,
+            programs: BTreeSet::new(),
+            ranks: BTreeSet::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use offsim_check::session::{HostFallback, Settings};
+use offsim_check::session::{FINDING_STATUS, HostFallback, Judge, Settings};
 use offsim_conformance::{Shard, Spec};
 use offsim_runtime::device::{AllocationRequest, DeviceError, Pool};
 use offsim_sim::{Error, Injection, Options, Platform, Profile, ProfileError, Trigger};
@@ -156,6 +156,9 @@ fn check_reaches_the_program(options: &Options) {
         gpus: Vec::<()>::new(),
         host_fallback,
         wants_timeline: false,
+        finding_status: FINDING_STATUS,
+        judge: Judge::Process,
+        deadline: None,
         folder: "journal".into(),
     }
     .encode();

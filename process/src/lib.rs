@@ -5,6 +5,7 @@
 compile_error!("offsim runs x86-64 offload images natively, and needs x86-64 Linux with glibc");
 
 pub mod call;
+pub mod debugger;
 pub mod keys;
 pub mod libomp;
 pub mod memory;

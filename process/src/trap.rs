@@ -175,6 +175,7 @@ impl ProgramsAction {
 
 /// Offers `signals` to `catcher` from now on. What it declines goes to the program's handler.
 pub fn catch(role: Role, signals: &[c_int], catcher: Catcher) {
+    crate::debugger::read_environment();
     CATCHERS[role as usize].get_or_init(|| catcher);
     let mut ours = action(dispatch as *const () as usize);
     ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;

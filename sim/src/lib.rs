@@ -11,6 +11,7 @@
 //! program's own x86-64 image.
 
 mod agent;
+#[doc(hidden)] // For offsim's own crates, as are the hidden items below.
 pub mod checker;
 mod closure;
 pub mod cuda;
@@ -36,21 +37,25 @@ mod twin;
 mod work;
 
 pub use agent::Agent;
-pub use closure::{Kernel, Slice, panic_message};
+pub use closure::{Kernel, Slice};
 pub use dice::Dice;
 pub use error::{Actor, DriverError, Error, Problem, Result, Violation};
-pub use executor::CpuSet;
 pub use inject::{Failure, Injected, Injection, Trigger};
-pub use kernel::is_kernel_thread;
-pub use kernel::process::{device_process_main, is_device_process, refuse_in_kernel};
 pub use memory::Address;
-pub use native::DeviceProgram;
 pub use options::{Guards, Options, Schedule, UnifiedMemory};
 pub use platform::{Hold, Platform};
-pub use probe::PROBE_IMAGE;
 pub use profile::{Availability, Grain, PoolKind, Profile, ProfileError, Vendor};
 pub use schedule::{CALLS_PER_DRAIN, Operation, OperationKind, POLLS_PER_STEP};
 pub use twin::{Dispatch, Twin};
+#[doc(hidden)]
+pub use {
+    closure::panic_message,
+    executor::CpuSet,
+    kernel::is_kernel_thread,
+    kernel::process::{device_process_main, is_device_process, refuse_in_kernel},
+    native::DeviceProgram,
+    probe::PROBE_IMAGE,
+};
 
 /// Whether a simulated device can run `image`.
 pub fn can_run(image: &[u8]) -> bool {

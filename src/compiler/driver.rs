@@ -97,6 +97,11 @@ impl Driver {
         let family @ Family { name, variable, .. } = Family::of(language);
         let at = |program| Self { program, language };
         if let Some(chosen) = std::env::var_os(variable).filter(|chosen| !chosen.is_empty()) {
+            ensure!(
+                locate(&chosen).is_some(),
+                "{variable} names {}, which is not there",
+                chosen.display()
+            );
             return Ok(at(chosen.into()));
         }
         let mut numbered = family.versions.clone().rev().flat_map(|version| {
@@ -108,7 +113,11 @@ impl Driver {
         })
     }
 
-    fn version(&self) -> Option<u32> {
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    pub fn version(&self) -> Option<u32> {
         let output = self.command().arg("-dumpversion").output().ok()?;
         String::from_utf8(output.stdout).ok()?.split('.').next()?.trim().parse().ok()
     }

@@ -17,7 +17,7 @@ use std::io::Write;
 use std::process::Command;
 
 use anyhow::Result;
-use driver::Driver;
+pub use driver::{Driver, Family};
 use flags::Given;
 use pipeline::Pipeline;
 use plan::Plan;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
@@ -41,13 +40,12 @@ pub fn build(source: &Path, language: Language, flags: &[OsString], program: &Pa
     std::fs::metadata(source).with_context(|| format!("cannot read {}", source.display()))?;
     Driver::find(language)?;
     // In a process of its own, since compiling takes over the signals and the children.
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg(language.subcommand());
+    let mut command = crate::offsim([language.subcommand()])?;
     if let Some(folder) = program.parent().filter(|_| language == Language::Fortran) {
         command.arg("-module-dir").arg(folder);
     }
     command.arg("-O1").arg(source).args(flags).args(["-lm", "-o"]).arg(program);
-    if !command.stdin(Stdio::null()).status().context("cannot run the compiler")?.success() {
+    if !command.status().context("cannot run the compiler")?.success() {
         let family = Family::of(language);
         let (name, help) = (family.name, family.how_to_install());
         bail!("{} does not build; if {name} lacks OpenMP offloading: {help}", source.display());

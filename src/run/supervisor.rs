@@ -1,36 +1,43 @@
 //! Runs the program to its end, and leaves no process of ours behind.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use offsim_check::session::DEVICE_FILE;
+use offsim_check::session::{DEVICE_FILE, Deadline};
+use offsim_process::debugger;
 use offsim_process::trap::signal_set;
 use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, getpid, set_child_subreaper,
+    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper,
     set_parent_process_death_signal, wait,
 };
+
+use super::descendants::children;
+use super::gdb;
 
 /// These, and the two user signals, go to the program. We outlive them, to write the report.
 const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 const TICK: Duration = Duration::from_millis(100);
 /// A device exits as soon as its host has. One that stays serves a process that is still running.
 const DEVICE_GRACE: Duration = Duration::from_secs(2);
+/// After the deadline, the time that processes get to say where they are stuck.
+const REPORT_GRACE: Duration = Duration::from_secs(2);
 
 /// Runs programs, one after the other. Make it before any thread, which must inherit its mask.
 pub struct Supervisor {
     awaited: libc::sigset_t,
     original: libc::sigset_t,
     interruption: Option<i32>,
+    has_seen_kill: bool,
 }
 
 impl Supervisor {
     pub fn new() -> Result<Self> {
         // Device processes are orphans by design, and a container may have no init to reap them.
         set_child_subreaper(Some(getpid()))?;
-        let awaited =
-            signal_set(&[&ENDING[..], &[libc::SIGUSR1, libc::SIGUSR2, libc::SIGCHLD]].concat());
+        let others = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGCHLD, debugger::signal()];
+        let awaited = signal_set(&[ENDING, others].concat());
         let mut original = signal_set(&[]);
         // SAFETY: the sets are initialized.
         unsafe {
@@ -38,7 +45,7 @@ impl Supervisor {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut original);
         }
-        Ok(Self { awaited, original, interruption: None })
+        Ok(Self { awaited, original, interruption: None, has_seen_kill: false })
     }
 
     /// The signal by which somebody has asked us to end.
@@ -46,12 +53,59 @@ impl Supervisor {
         self.interruption
     }
 
+    /// Whether SIGKILL has ended a child, as it does when memory runs out.
+    pub fn has_seen_kill(&self) -> bool {
+        self.has_seen_kill
+    }
+
     /// Runs `command`. Calls `tick` now and then, and once more after the end.
     pub fn run(
         &mut self,
-        mut command: Command,
-        mut tick: impl FnMut() -> Result<()>,
+        command: Command,
+        tick: impl FnMut() -> Result<()>,
     ) -> Result<ExitStatus> {
+        Ok(self.run_until(command, None, tick)?.0)
+    }
+
+    /// Likewise. If `deadline` passes, it kills all that the command has started, and gives it back.
+    pub fn run_until(
+        &mut self,
+        command: Command,
+        deadline: Option<Deadline>,
+        mut tick: impl FnMut() -> Result<()>,
+    ) -> Result<(ExitStatus, Option<Deadline>)> {
+        // A shell's `exec` leaves us its jobs.
+        let strangers: Vec<_> = deadline.iter().flat_map(|_| children()).map(|it| it.id).collect();
+        let program = Pid::from_child(&self.spawn(command)?);
+        let passed = || deadline.filter(|deadline| deadline.remaining().is_none());
+        let mut late_since = None;
+        let status = loop {
+            if let Some(signal) = self.next_signal(TICK) {
+                self.pass_on(&signal, program)?;
+            }
+            if let Some(status) = self.reap(program) {
+                break status;
+            }
+            tick()?;
+            if passed().is_some()
+                && late_since.get_or_insert_with(Instant::now).elapsed() > REPORT_GRACE
+            {
+                // It has not been reaped, so the id is still its own.
+                kill_process(program, Signal::KILL)?;
+            }
+        };
+        let passed = passed();
+        if passed.is_some() {
+            self.kill_all_but(&strangers);
+        }
+        self.await_devices();
+        while self.next_signal(Duration::ZERO).is_some() {}
+        tick()?;
+        Ok((status, passed))
+    }
+
+    /// Consumes the command, which may hold the reading end of the program's input.
+    fn spawn(&self, mut command: Command) -> Result<Child> {
         let original = self.original;
         // SAFETY: the closure makes only system calls.
         unsafe {
@@ -60,27 +114,65 @@ impl Supervisor {
                 Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
             });
         }
-        let child = command
-            .spawn()
-            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let program = Pid::from_child(&child);
-        // It may hold the reading end of the program's input.
-        drop(command);
+        command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
+    }
 
-        let status = loop {
-            if let Some(signal) = self.next_signal(TICK).filter(|signal| is_for(program, signal)) {
-                // SAFETY: the program has not been reaped, so the id is still its own.
-                unsafe { libc::kill(program.as_raw_nonzero().get(), signal.si_signo) };
-            }
-            if let Some(status) = reap(program) {
-                break status;
-            }
-            tick()?;
+    fn pass_on(&self, signal: &libc::siginfo_t, program: Pid) -> Result<()> {
+        // The terminal's signals have reached the program already.
+        if signal.si_signo == libc::SIGCHLD || signal.si_code > 0 {
+            return Ok(());
+        }
+        // SAFETY: a signal that a process sent has that process's id.
+        let (sender, program) = (unsafe { signal.si_pid() }, program.as_raw_nonzero().get());
+        if signal.si_signo == debugger::signal() {
+            self.spawn(gdb::command(sender))?.wait()?;
+        } else if sender != program {
+            // SAFETY: the program has not been reaped, so the id is still its own.
+            unsafe { libc::kill(program, signal.si_signo) };
+        }
+        Ok(())
+    }
+
+    fn kill_all_but(&mut self, spared: &[Pid]) {
+        let deadline = Instant::now() + DEVICE_GRACE;
+        let kill_some = || {
+            let doomed = children().filter(|child| !spared.contains(&child.id));
+            doomed.filter(|child| kill_process(child.id, Signal::KILL).is_ok()).count() > 0
         };
-        await_devices();
-        while self.next_signal(Duration::ZERO).is_some() {}
-        tick()?;
-        Ok(status)
+        while kill_some() && Instant::now() < deadline {
+            next_signal(&signal_set(&[libc::SIGCHLD]), TICK);
+            while let Ok(Some(_)) = self.reap_one() {}
+        }
+    }
+
+    fn await_devices(&mut self) {
+        let deadline = Instant::now() + DEVICE_GRACE;
+        while Instant::now() < deadline {
+            match self.reap_one() {
+                Ok(Some(_)) => {}
+                // A device is usually gone before we could look for it.
+                Ok(None)
+                    if next_signal(&signal_set(&[libc::SIGCHLD]), TICK).is_some()
+                        || children().any(|child| child.name == DEVICE_FILE) => {}
+                _ => return,
+            }
+        }
+    }
+
+    fn reap_one(&mut self) -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
+        let ended = wait(WaitOptions::NOHANG)?;
+        if let Some((process, status)) = ended.filter(|(_, status)| status.signaled()) {
+            self.has_seen_kill |= status.terminating_signal() == Some(libc::SIGKILL);
+            offsim_process::libomp::remove_registration_file(process.as_raw_nonzero().get() as u32);
+        }
+        Ok(ended)
+    }
+
+    /// Reaps every child that has ended. Gives the status of `program`, if it is one of them.
+    fn reap(&mut self, program: Pid) -> Option<ExitStatus> {
+        let ended = std::iter::from_fn(|| self.reap_one().ok().flatten());
+        let (_, status) = ended.filter(|&(pid, _)| pid == program).last()?;
+        Some(ExitStatus::from_raw(status.as_raw()))
     }
 
     fn next_signal(&mut self, timeout: Duration) -> Option<libc::siginfo_t> {
@@ -92,20 +184,6 @@ impl Supervisor {
     }
 }
 
-fn await_devices() {
-    let deadline = Instant::now() + DEVICE_GRACE;
-    while Instant::now() < deadline {
-        match reap_one() {
-            Ok(Some(_)) => {}
-            // Looking through /proc takes milliseconds, and a device is usually gone sooner.
-            Ok(None)
-                if next_signal(&signal_set(&[libc::SIGCHLD]), TICK).is_some()
-                    || has_device_child() => {}
-            _ => return,
-        }
-    }
-}
-
 fn next_signal(awaited: &libc::sigset_t, timeout: Duration) -> Option<libc::siginfo_t> {
     let timeout =
         libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
@@ -114,40 +192,4 @@ fn next_signal(awaited: &libc::sigset_t, timeout: Duration) -> Option<libc::sigi
         let mut info = std::mem::zeroed();
         (libc::sigtimedwait(awaited, &mut info, &timeout) > 0).then_some(info)
     }
-}
-
-/// The terminal's signals, and those that the program sends to its group, have reached it already.
-fn is_for(program: Pid, signal: &libc::siginfo_t) -> bool {
-    // SAFETY: a signal that a process sent has that process's id.
-    signal.si_signo != libc::SIGCHLD
-        && signal.si_code <= 0
-        && unsafe { signal.si_pid() } != program.as_raw_nonzero().get()
-}
-
-fn reap_one() -> rustix::io::Result<Option<(Pid, WaitStatus)>> {
-    let ended = wait(WaitOptions::NOHANG)?;
-    if let Some((process, _)) = ended.filter(|(_, status)| status.signaled()) {
-        offsim_process::libomp::remove_registration_file(process.as_raw_nonzero().get() as u32);
-    }
-    Ok(ended)
-}
-
-/// Reaps every child that has ended. Gives the status of `program`, if it is one of them.
-fn reap(program: Pid) -> Option<ExitStatus> {
-    let ended = std::iter::from_fn(|| reap_one().ok().flatten());
-    ended
-        .filter(|&(pid, _)| pid == program)
-        .last()
-        .map(|(_, status)| ExitStatus::from_raw(status.as_raw()))
-}
-
-fn has_device_child() -> bool {
-    let (name, parent) = (format!(" ({DEVICE_FILE}) "), std::process::id().to_string());
-    let is_device_child = |stat: String| {
-        stat.split_once(&name).is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&parent))
-    };
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes
-        .filter_map(|process| std::fs::read_to_string(process.path().join("stat")).ok())
-        .any(is_device_child)
 }

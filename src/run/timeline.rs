@@ -29,7 +29,8 @@ impl Follower {
             let file = File::create(path).and_then(|file| TraceFile::new(file, devices));
             file.with_context(|| format!("cannot write the trace {}", path.display()))
         };
-        let timeline = Timeline::new(options.trace.as_deref().map(open).transpose()?);
+        let path = options.trace.as_deref().map(super::job::own_file);
+        let timeline = Timeline::new(path.as_deref().map(open).transpose()?);
         Ok(Some(Self { spools: SpoolReader::create(folder)?, timeline, failure: Ok(()) }))
     }
 

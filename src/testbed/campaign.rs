@@ -13,8 +13,9 @@ use offsim_conformance::{
 use offsim_hw::{Driver, GpuId, Unavailable};
 
 use super::subjects::SubjectOptions;
-use super::{VIOLATION_STATUS, files, print};
-use crate::report_file::{ReportFile, draft_beside};
+use super::{VIOLATION_STATUS, failures};
+use crate::output_file::{ReportFile, draft_beside};
+use crate::terminal::print;
 
 /// Holds devices to the invariants, with generated scenarios
 ///
@@ -242,7 +243,7 @@ impl Options {
             names.swap(0, side);
             let story = |failure| {
                 report::explanation(failure, &names)
-                    + &match files::save(&self.failures, tested, failure) {
+                    + &match failures::save(&self.failures, tested, failure) {
                         Ok(path) => format!(
                             "  = to repeat it: {}\n",
                             self.subject.replay_command(&path, &tested.identity.name)

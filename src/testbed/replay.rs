@@ -7,8 +7,10 @@ use offsim_conformance::reference::{Features, Scenario};
 use offsim_conformance::report::Detail;
 use offsim_conformance::{Entrant, Failure, Omission, Plan, Role, Spec, report, try_scenario};
 
+use super::VIOLATION_STATUS;
 use super::subjects::SubjectOptions;
-use super::{VIOLATION_STATUS, files, print};
+use crate::terminal::print;
+use crate::text_file;
 
 /// Runs a scenario, shows its answers, and holds them to the model
 ///
@@ -34,7 +36,7 @@ pub struct Options {
 pub fn replay(options: &Options) -> Result<u8> {
     let path = options.scenario.display();
     let (scenario, lines) =
-        files::read(&options.scenario, files::SMALL, Scenario::parse_with_lines)?;
+        text_file::read(&options.scenario, text_file::SMALL, Scenario::parse_with_lines)?;
     ensure!(!scenario.ops.is_empty(), "{path} has no operation");
     let known = options.subject.known()?;
     let Entrant::Live(mut subject) = options.subject.open(&options.device)? else {

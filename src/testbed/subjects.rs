@@ -10,7 +10,7 @@ use offsim_conformance::subject::library::{self, Launcher, Library};
 use offsim_conformance::subject::{Direct, Hardware, Simulated};
 use offsim_conformance::{Entrant, Known, Spec};
 
-use super::files;
+use crate::text_file;
 
 const DEFAULT_TIMEOUT: u64 = 10;
 
@@ -32,7 +32,7 @@ impl SubjectOptions {
             }
             Spec::Gpus(ids) => Entrant::Live(Box::new(Direct::new(Hardware::new(ids)?))),
             Spec::Recording(path) => {
-                Entrant::Recorded(files::read(path, files::LARGE, str::parse)?)
+                Entrant::Recorded(text_file::read(path, text_file::LARGE, str::parse)?)
             }
             Spec::Library(path) => {
                 let program =
@@ -48,9 +48,9 @@ impl SubjectOptions {
     }
 
     pub fn known(&self) -> Result<Known> {
-        self.known
-            .as_deref()
-            .map_or(Ok(Known::default()), |path| files::read(path, files::SMALL, str::parse))
+        self.known.as_deref().map_or(Ok(Known::default()), |path| {
+            text_file::read(path, text_file::SMALL, str::parse)
+        })
     }
 
     /// The shell command that runs a saved scenario as this run did.

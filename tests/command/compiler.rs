@@ -12,6 +12,7 @@ use offsim_instrument::hooks::SIGNATURE;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Clang, Scratch, root};
+use crate::text;
 
 const TWICE: &str = "int twice(int value) {
 #pragma omp target map(value)
@@ -34,11 +35,6 @@ fn with_each_clang(test: impl Fn(&Project)) {
     [Clang::V22, Clang::V19].into_iter().for_each(|clang| test(&Project::new(clang)));
 }
 
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
-#[track_caller]
 fn quietly(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));

@@ -20,7 +20,7 @@ fn an_object_links_with_plain_flang_and_its_kernel_prints() {
     let object =
         scratch.build(fortran(&scratch).args(["-c", "tests/fortran/loops.f90"]), "loops.o");
     let mut link = Command::new("flang-22");
-    link.args(offsim::check::session::OFFLOAD_FLAGS).arg(object);
+    link.args(offsim_check::session::OFFLOAD_FLAGS).arg(object);
     let program = scratch.build(&mut link, "loops");
     for device in ["sim:cuda", "sim:hsa-apu"] {
         let run = scratch.run(["--device", device, program.to_str().unwrap()]);

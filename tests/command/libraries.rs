@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::{Object, ObjectSymbol};
-use offsim::check::session::LIBRARY_FILE;
+use offsim_check::session::LIBRARY_FILE;
 
 use crate::support::{Clang, Scratch, line_of, root};
 use crate::{SCENARIOS_SOURCE, assert_refused};

@@ -2,14 +2,21 @@
 
 mod accesses;
 mod compiler;
+mod configuration;
 mod device_process;
 mod environment;
+mod formats;
 mod fortran;
+mod installation;
 mod libraries;
+mod manual;
 mod no_false_pass;
 mod options;
+mod policy;
 mod profiles;
+mod projects;
 mod seeds;
+mod stuck;
 #[path = "../support/mod.rs"]
 mod support;
 mod testbed;
@@ -32,6 +39,12 @@ const OBSERVED_SOURCE: &str = "tests/fixtures/observed.c";
 static OBSERVED: LazyLock<String> =
     LazyLock::new(|| build_once("observed", Clang::V22.command().arg(OBSERVED_SOURCE)));
 
+const TROUBLES_SOURCE: &str = "tests/fixtures/troubles.c";
+
+static TROUBLES: LazyLock<String> = LazyLock::new(|| {
+    build_once("troubles", Clang::V22.checked("cc").args(["-O0", TROUBLES_SOURCE]))
+});
+
 /// Builds a program that several tests share, into a folder that outlives them.
 fn build_once(name: &str, compiler: &mut Command) -> String {
     let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -47,6 +60,25 @@ fn scenarios() -> &'static str {
 
 fn scenario(name: &str) -> Run {
     Scratch::new().run([scenarios(), name])
+}
+
+/// Runs `troubles.c` with these options and then these cases, each split at its spaces.
+fn troubles(scratch: &Scratch, options: &str, cases: &str) -> Run {
+    let words = options.split_whitespace().chain(["--", &TROUBLES]).chain(cases.split(' '));
+    scratch.finish(scratch.offsim().current_dir(scratch.path("")).args(words).output().unwrap())
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Checks a file against a schema, which the options name.
+#[track_caller]
+fn assert_valid(file: &Path, options: [&str; 2]) {
+    let mut command = Command::new("python3");
+    command.current_dir(support::root().join("target/schemas")).args(["-m", "check_jsonschema"]);
+    let output = command.args(options).arg(file).output().expect("`./dev setup` installs it");
+    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
 }
 
 #[track_caller]

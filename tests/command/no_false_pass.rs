@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use offsim::check::session::OFFLOAD_FLAGS;
+use offsim_check::session::OFFLOAD_FLAGS;
 
 use crate::support::{Clang, Scratch, root};
 use crate::{assert_refused, scenario, scenarios};

@@ -15,7 +15,7 @@ struct Ran {
 }
 
 /// Without the place of the executable.
-fn text(bytes: Vec<u8>) -> String {
+fn masked(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).unwrap().replace(env!("CARGO_BIN_EXE_offsim"), "offsim")
 }
 
@@ -24,8 +24,8 @@ fn offsim(scratch: &Scratch, arguments: &[&str]) -> Ran {
     let output = scratch.command().current_dir(scratch.path("")).args(arguments).output().unwrap();
     Ran {
         status: output.status.code().unwrap(),
-        stdout: text(output.stdout),
-        stderr: text(output.stderr),
+        stdout: masked(output.stdout),
+        stderr: masked(output.stderr),
     }
 }
 
@@ -34,7 +34,7 @@ fn in_project(path: &str) -> String {
 }
 
 fn read(scratch: &Scratch, name: &str) -> String {
-    text(std::fs::read(scratch.path(name)).unwrap())
+    masked(std::fs::read(scratch.path(name)).unwrap())
 }
 
 impl Ran {
@@ -230,10 +230,9 @@ fn what_cannot_be_run_is_an_error_that_says_why() {
     replay(b"\nalloc b0 8 devise d0", "sim:cuda")
         .expect(2, "s, line 3: expected one of `pageable`, `device`");
     replay(b"\xff\xff", "sim:cuda").expect(2, "s, line 2: expected an operation");
-    replay(&b"allocations\n".repeat(1_000_000), "sim:cuda")
+    replay(&b"allocations\n".repeat(100_000), "sim:cuda")
         .expect(2, "s, line 1002: a scenario has at most 1000");
-    replay(&b"#\n".repeat(3 << 20), "sim:cuda")
-        .expect(2, "s, line 2097145: the file is longer than 4 MiB");
+    replay(&b"#\n".repeat(3 << 20), "sim:cuda").expect(2, "s: the file is longer than 4 MiB");
     replay(b"", "sim:cuda").expect(2, "s has no operation");
     replay(b"# a use after no allocation\nread b0[0:1]", "sim:cuda")
         .expect(2, "s, line 3: `read b0[0:1]` cannot be run");

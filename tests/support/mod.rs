@@ -7,8 +7,8 @@ use std::process::{Command, Output};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use offsim::check::report::Report;
-use offsim::check::session::OFFLOAD_FLAGS;
+use offsim_check::report::Report;
+use offsim_check::session::OFFLOAD_FLAGS;
 use tempfile::TempDir;
 
 pub fn root() -> &'static Path {

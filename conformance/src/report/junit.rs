@@ -5,9 +5,14 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::{counted, summary, title, why_unchecked};
 use crate::{Invariant, Tested};
 
+const FORMAT_VERSION: &str = "1";
+
 fn xml(name: &str, suites: impl IntoIterator<Item = TestSuite>) -> String {
     let mut report = Report::new(name);
-    report.add_test_suites(suites);
+    for mut suite in suites {
+        suite.add_property(("version", FORMAT_VERSION));
+        report.add_test_suite(suite);
+    }
     report.to_string().expect("a string takes any text")
 }
 

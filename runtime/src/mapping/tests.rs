@@ -47,9 +47,12 @@ fn items_inside_one_mapping_count_once() {
 
     let table = table_of(&[(100, 200)]);
     let again = plan(&table, &items, &[]).unwrap();
-    assert_eq!(again.recounts, [(HostAddr(100), Counts { dynamic: 2, holds: 0 })]);
+    assert_eq!(again.recounts[..], [(HostAddr(100), Counts { dynamic: 2, holds: 0 })]);
     assert_eq!(uploaded(&again), []);
-    assert_eq!(plan_exit(&table, &items, MemoryModel::Discrete).unwrap().removals, [HostAddr(100)]);
+    assert_eq!(
+        plan_exit(&table, &items, MemoryModel::Discrete).unwrap().removals[..],
+        [HostAddr(100)]
+    );
 }
 
 #[test]
@@ -148,7 +151,7 @@ fn a_pointer_matches_at_entry_what_it_will_at_exit() {
     let pointer = item(100, 100, ALLOC);
     assert_eq!(plan(&table, &[pointer], &[]).unwrap().recounts.len(), 1);
     let hidden = plan(&table, &[item(200, 250, ALLOC), pointer], &[]).unwrap();
-    assert_eq!((hidden.recounts, hidden.unmatched), (vec![], vec![1]));
+    assert_eq!((hidden.recounts.len(), hidden.unmatched), (0, vec![1]));
 }
 
 crate::laws::laws! {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use offsim_runtime::device::*;
 use offsim_runtime::{DeviceAddr, DeviceSpan, HostAddr, HostSpan};
@@ -33,6 +34,7 @@ pub struct State {
 
 pub struct LazyDevice {
     info: DeviceInfo,
+    images: AtomicUsize,
     pub state: Mutex<State>,
 }
 
@@ -54,7 +56,7 @@ impl LazyDevice {
             alignment: 4,
             reaches_pageable_memory: false,
         };
-        Self { info, state: Mutex::default() }
+        Self { info, images: AtomicUsize::new(0), state: Mutex::default() }
     }
 
     fn may_fail(&self) -> Result<()> {
@@ -93,8 +95,17 @@ unsafe impl Device for LazyDevice {
 
     fn free(&self, address: DeviceAddr) -> Result<()> {
         let mut state = self.state.lock();
-        assert!(state.queues.values().all(Vec::is_empty), "freed with work in flight");
-        state.blocks.remove(&address).expect("freed twice");
+        let (_, len) = state.blocks.remove(&address).expect("freed twice");
+        let is_on_it = |work: &Work| match *work {
+            Work::Fill(at, ..)
+            | Work::Copy(Route::Upload { to: at, .. } | Route::Download { from: at, .. }, _) => {
+                address.span(len).contains(at)
+            }
+            Work::Copy(Route::Within { from, to }, _) => {
+                [from, to].iter().any(|&at| address.span(len).contains(at))
+            }
+        };
+        assert!(!state.queues.values().flatten().any(is_on_it), "freed with work in flight");
         Ok(())
     }
 
@@ -183,10 +194,10 @@ unsafe impl Device for LazyDevice {
         unsupported()
     }
     unsafe fn load_image(&self, _: &Arc<[u8]>) -> Result<Image> {
-        Ok(Image(0))
+        Ok(Image(self.images.fetch_add(1, Ordering::Relaxed)))
     }
     fn unload_image(&self, _: Image) -> Result<()> {
-        unsupported()
+        Ok(())
     }
     fn find_global(&self, _: Image, _: &str) -> Result<DeviceSpan> {
         static POINTER: usize = DEVICE_FUNCTION;

@@ -1,5 +1,6 @@
 //! The host's side of running kernels: it hands out lanes, sends commands and waits.
 
+mod lanes;
 mod spawn;
 
 use std::ffi::OsStr;
@@ -11,8 +12,9 @@ use std::time::Duration;
 use offsim_process::stdio::Stream;
 use offsim_process::thread::Thread;
 use offsim_runtime::device::{DeviceError, FaultCause};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
+use self::lanes::Lanes;
 use crate::DeviceProgram;
 use crate::kernel;
 use crate::memory::{Arena, Region};
@@ -68,21 +70,14 @@ pub struct RawFrame {
     pub offset: usize,
 }
 
-#[derive(Default)]
-struct Lanes {
-    idle: Vec<usize>,
-    started: usize,
-    threads: Vec<Thread>,
-}
-
 pub struct Executor {
     /// Valid while `arena` is.
     control: &'static Control,
     arena: Arc<Arena>,
     /// `None` if kernels run in this process.
     lifeline: Option<spawn::Lifeline>,
-    lanes: Mutex<Lanes>,
-    lane_freed: Condvar,
+    /// With a lane's thread, if that is in this process.
+    lanes: Lanes<Option<Thread>>,
     /// Held to read the output. True once the last words have been passed on.
     reader: Mutex<bool>,
 }
@@ -119,8 +114,7 @@ impl Executor {
             control,
             arena,
             lifeline: None,
-            lanes: Mutex::default(),
-            lane_freed: Condvar::new(),
+            lanes: Lanes::new(LANES),
             reader: Mutex::new(false),
         };
         match program {
@@ -161,26 +155,16 @@ impl Executor {
 
     /// Takes a lane, and waits if all are busy.
     pub fn turn(&self) -> Result<Turn<'_>, Failure> {
-        let mut lanes = self.lanes.lock();
-        while lanes.idle.is_empty() && lanes.started == LANES {
-            self.lane_freed.wait(&mut lanes);
-        }
-        if let Some(index) = lanes.idle.pop() {
-            return Ok(Turn { executor: self, index });
-        }
-        let index = lanes.started;
-        if self.lifeline.is_none() {
+        let index = self.lanes.take(|index| {
             // SAFETY: `drop` retires the lane, or else keeps the arena for ever.
-            let thread = unsafe { kernel::start_lane(self.control, index) };
-            let lost = |error| {
-                Failure::Device(DeviceError::Backend(format!(
-                    "cannot start a device thread: {error}"
-                )))
-            };
-            lanes.threads.push(thread.map_err(lost)?);
-        }
-        lanes.started += 1;
-        self.control.new_lane.ring();
+            let start = || unsafe { kernel::start_lane(self.control, index) };
+            let thread = self.lifeline.is_none().then(start).transpose().map_err(|error| {
+                let why = format!("cannot start a device thread: {error}");
+                Failure::Device(DeviceError::Backend(why))
+            })?;
+            self.control.new_lane.ring();
+            Ok(thread)
+        })?;
         Ok(Turn { executor: self, index })
     }
 
@@ -248,7 +232,7 @@ impl Executor {
 
 impl Drop for Executor {
     fn drop(&mut self) {
-        let threads = std::mem::take(&mut self.lanes.get_mut().threads);
+        let threads: Vec<_> = self.lanes.retire().into_iter().flatten().collect();
         if !threads.is_empty() && self.control.death.is_published() {
             // Threads of the faulted kernel are stuck in this memory for good.
             return std::mem::forget(Arc::clone(&self.arena));
@@ -373,7 +357,6 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.executor.lanes.lock().idle.push(self.index);
-        self.executor.lane_freed.notify_one();
+        self.executor.lanes.give_back(self.index);
     }
 }

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use offsim_process::objects;
 use offsim_process::trap::{self, Access, Role, Trap, Verdict};
+use offsim_process::{debugger, objects};
 use offsim_runtime::DeviceAddr;
 use offsim_runtime::device::FaultCause;
 
@@ -113,6 +113,9 @@ fn on_signal(trap: &mut Trap<'_>) -> Verdict {
         && let Some(function) = loader::indirect_function(address)
     {
         trap.jump_to(function);
+        return Verdict::Handled;
+    }
+    if debugger::takes_over(trap) {
         return Verdict::Handled;
     }
     let cause = cause_of(trap);

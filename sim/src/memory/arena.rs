@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, Mode, fchmod, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
 
@@ -120,6 +120,7 @@ impl Drop for Arena {
 
 fn create_file(len: usize) -> io::Result<OwnedFd> {
     let file = memfd_create(c"offsim-device-memory", MemfdFlags::CLOEXEC)?;
+    fchmod(&file, Mode::RUSR | Mode::WUSR)?;
     ftruncate(&file, len as u64)?;
     Ok(rustix::io::fcntl_dupfd_cloexec(&file, PREFERRED_DESCRIPTOR).unwrap_or(file))
 }

@@ -1,6 +1,8 @@
 //! Reads a profile from TOML.
 
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -33,6 +35,8 @@ impl fmt::Display for ProfileError {
         }
     }
 }
+
+const MAX_FILE: u64 = 1 << 20;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -164,13 +168,14 @@ impl Profile {
     /// Reads a profile from a file, and names it by its path.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ProfileError> {
         let name = path.as_ref().to_string_lossy().into_owned();
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            let message = match error.kind() {
-                std::io::ErrorKind::InvalidData => "it is not UTF-8, as TOML must be".into(),
-                _ => format!("cannot read it: {error}"),
-            };
-            ProfileError { name: name.clone(), line: None, message }
-        })?;
+        let refuse = |message: String| ProfileError { name: name.clone(), line: None, message };
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|it| it.take(MAX_FILE + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| refuse(format!("cannot read it: {error}")))? as u64 > MAX_FILE {
+            return Err(refuse(format!("it is longer than {} MiB", MAX_FILE >> 20)));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| refuse("it is not UTF-8, as TOML must be".into()))?;
         Self::from_toml(&name, &text)
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use offsim::check::Kind;
 use offsim::sim::Dice;
+use offsim_check::Kind;
 
 use crate::support::{Clang, Scratch};
 

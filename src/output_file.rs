@@ -1,4 +1,4 @@
-//! The file that `--report` names.
+//! Writes files that appear whole or not at all.
 
 use std::fs::Permissions;
 use std::io::Write;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
+/// Where a report goes.
 pub enum ReportFile {
     /// Replaced whole, so that a reader never sees a part.
     Regular(PathBuf),
@@ -19,36 +20,54 @@ impl ReportFile {
     /// Finds out before the run whether the file can be written. Should offsim itself be killed,
     /// `unfinished` keeps an older report from passing for this run's.
     pub fn claim(path: &Path, unfinished: &str) -> Result<Self> {
-        let claim = || {
+        let file = Self::open(path)?;
+        file.path().map(|_| file.write(unfinished)).transpose()?;
+        Ok(file)
+    }
+
+    /// As [`ReportFile::claim`], but it leaves the file alone.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
             if is_stream(path) {
                 return Ok(Self::Stream(std::fs::File::options().append(true).open(path)?));
             }
-            let file = Self::Regular(path.canonicalize().or_else(|_| std::path::absolute(path))?);
-            file.try_write(unfinished)?;
-            anyhow::Ok(file)
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            draft_beside(&path).map(|_| Self::Regular(path))
         };
-        claim().with_context(|| format!("cannot write the report {}", path.display()))
+        open().with_context(|| format!("cannot write the report {}", path.display()))
+    }
+
+    /// `None` for a stream.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Regular(path) => Some(path),
+            Self::Stream(_) => None,
+        }
     }
 
     pub fn write(&self, text: &str) -> Result<()> {
-        self.try_write(text).context("cannot write the report")
-    }
-
-    fn try_write(&self, text: &str) -> Result<()> {
         match self {
-            Self::Stream(file) => (&*file).write_all(text.as_bytes())?,
-            Self::Regular(path) => {
-                let mut draft = draft_beside(path)?;
-                draft.write_all(text.as_bytes())?;
-                draft.persist(path)?;
+            Self::Stream(file) => {
+                (&*file).write_all(text.as_bytes()).context("cannot write the report")
             }
+            Self::Regular(path) => replace(path, text.as_bytes()),
         }
-        Ok(())
     }
 }
 
 fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev") && !path.starts_with("/dev/shm") || path.exists() && !path.is_file()
+}
+
+/// Makes `bytes` the content of a regular file.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let mut draft = draft_beside(path)?;
+        draft.write_all(bytes)?;
+        draft.persist(path)?;
+        anyhow::Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A new file that can take the place of `path` once it is whole.

@@ -1,78 +1,19 @@
-//! What `offsim run` and the library inside the program tell each other.
-//!
-//! Settings go down in an environment variable. Records come back through a file that every
-//! process of the run appends to, so nothing is lost however a process ends.
+//! The file that every process of a run appends its records to, and the answers that come back.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Rank;
 use crate::{Finding, Message, Trace};
 
-/// The exit status for an error finding.
-pub const FINDING_STATUS: u8 = 66;
-/// The exit status when offsim cannot do its job.
-pub const FAILURE_STATUS: u8 = 2;
-/// The file name of the preloaded library.
-pub const LIBRARY_FILE: &str = "liboffsim.so";
-/// The file name of the device process's executable, which lies beside the library.
-pub const DEVICE_FILE: &str = "offsim-device";
-/// What makes clang build a program that offsim can run.
-pub const OFFLOAD_FLAGS: [&str; 2] = ["-fopenmp", "-fopenmp-targets=x86_64-unknown-linux-gnu"];
-
-/// How to build a program so that it reaches a simulated device.
-pub fn how_to_build() -> String {
-    format!(
-        "compile and link with clang 19 to 22 and `{} -g`; to run target regions on the host \
-         unchecked, pass --allow-host-fallback",
-        OFFLOAD_FLAGS.join(" ")
-    )
-}
-
-/// What to do with a target region that no device can run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum HostFallback {
-    Refuse,
-    Allow,
-}
-
-/// How the library is to run. `S` describes the simulated devices, and `G` names a driver's GPU.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings<S, G> {
-    /// What to simulate.
-    pub simulation: S,
-    /// The program's OpenMP devices. If there are none, those are the simulated ones.
-    pub gpus: Vec<G>,
-    /// For regions without an image.
-    pub host_fallback: HostFallback,
-    /// Whether to record the [`timeline`](crate::timeline).
-    pub wants_timeline: bool,
-    /// The journal's folder.
-    pub folder: OsString,
-}
-
-/// The environment variable that holds the [`Settings`].
-pub const SETTINGS_VARIABLE: &str = "OFFSIM_SESSION";
-
-impl<S: Serialize + DeserializeOwned, G: Serialize + DeserializeOwned> Settings<S, G> {
-    /// The variable's value.
-    pub fn encode(&self) -> String {
-        serde_json::to_string(self).expect("settings are plain data")
-    }
-
-    /// Reads the variable.
-    pub fn from_environment() -> Result<Self, String> {
-        let value = std::env::var(SETTINGS_VARIABLE)
-            .map_err(|_| "the program was not started by `offsim run`")?;
-        serde_json::from_str(&value)
-            .map_err(|error| format!("{SETTINGS_VARIABLE} is damaged: {error}"))
-    }
-}
+/// `offsim run` answers within a tick, unless it is stopped or is printing to a full pipe.
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(2);
 
 /// A finding of a checked build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,15 +53,41 @@ impl Stamp {
     }
 }
 
+/// A process of the run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    /// What it runs.
+    pub executable: OsString,
+    /// The id of its parent.
+    pub parent: u32,
+    /// Its place in an MPI job.
+    pub rank: Option<u32>,
+}
+
+impl Process {
+    /// The calling one.
+    pub fn this() -> Self {
+        Self {
+            executable: std::env::current_exe().unwrap_or_default().into(),
+            parent: std::os::unix::process::parent_id(),
+            rank: Rank::of_this_process().map(|rank| rank.number),
+        }
+    }
+}
+
 /// One line of the journal, after its [`Stamp`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
-    /// A process of this executable has reached the runtime.
-    Attached(OsString),
+    /// This process has reached the runtime.
+    Attached(Process),
+    /// The process is about to exit, and waits to hear whether its findings fail it.
+    Question(Question),
     /// The seed did not decide the whole order of `nowait` work.
     OrderLeftToChance,
     /// A bug in the program.
     Finding(Finding),
+    /// One that ends the process.
+    Fatal(Finding),
     /// So many more times that a checked build's access has had this bug.
     Access(AccessFinding),
     /// Worth knowing; it does not change the exit status.
@@ -133,8 +100,10 @@ impl Record {
     /// What it says, without its places.
     pub fn headline(&self) -> Option<String> {
         match self {
-            Self::Attached(_) | Self::OrderLeftToChance => None,
-            Self::Finding(finding) | Self::Access(AccessFinding { finding, .. }) => {
+            Self::Attached(_) | Self::Question(_) | Self::OrderLeftToChance => None,
+            Self::Finding(finding)
+            | Self::Fatal(finding)
+            | Self::Access(AccessFinding { finding, .. }) => {
                 Some(format!("{}: {}", finding.kind, finding.message))
             }
             Self::Notice(message) | Self::Failure(message) => Some(message.message.clone()),
@@ -144,8 +113,10 @@ impl Record {
     fn traces(&self) -> Vec<&Trace> {
         // A reversed race has the same places.
         match self {
-            Self::Attached(_) | Self::OrderLeftToChance => Vec::new(),
-            Self::Finding(finding) | Self::Access(AccessFinding { finding, .. }) => {
+            Self::Attached(_) | Self::Question(_) | Self::OrderLeftToChance => Vec::new(),
+            Self::Finding(finding)
+            | Self::Fatal(finding)
+            | Self::Access(AccessFinding { finding, .. }) => {
                 finding.notes.iter().map(|note| &note.place).chain([&finding.place]).collect()
             }
             Self::Notice(message) | Self::Failure(message) => vec![&message.place],
@@ -172,6 +143,43 @@ pub fn append(folder: &Path, record: &Record) -> io::Result<()> {
     line.push(b'\n');
     // One write, so that the records of several processes do not mix.
     File::options().append(true).open(journal_in(folder))?.write_all(&line)
+}
+
+/// Whether a process's findings fail it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Verdict {
+    Passes,
+    Fails,
+}
+
+/// A request for a [`Verdict`]. The answer is a symbolic link, since one appears whole.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Question(Stamp);
+
+impl Question {
+    fn path(self, folder: &Path) -> PathBuf {
+        folder.join(format!("verdict-{}-{}", self.0.process, self.0.nanoseconds))
+    }
+
+    /// Lets the process that asked go on.
+    pub fn answer(self, folder: &Path, verdict: Verdict) -> io::Result<()> {
+        std::os::unix::fs::symlink(format!("{verdict:?}"), self.path(folder))
+    }
+}
+
+/// Asks `offsim run` about this process's findings so far. `None` if it does not answer.
+pub fn ask(folder: &Path) -> Option<Verdict> {
+    let (question, start) = (Question(Stamp::now()), Instant::now());
+    append(folder, &Record::Question(question)).ok()?;
+    while start.elapsed() < PATIENCE && folder.exists() {
+        if let Ok(answer) = question.path(folder).read_link() {
+            let is_it = |verdict: &Verdict| answer == format!("{verdict:?}");
+            return [Verdict::Passes, Verdict::Fails].into_iter().find(is_it);
+        }
+        std::thread::sleep(POLL);
+    }
+    None
 }
 
 /// Follows a journal as it grows.

@@ -1,0 +1,9 @@
+#include "field.h"
+
+int main(void) {
+  double values[] = {1, 2, 3};
+  field_open(values, 3);
+  field_scale(values, 3, 2);
+  field_close(values, 3);
+  return field_total(values, 3) != 12;
+}
