@@ -6,9 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use offsim_conformance::reference::text::TextError;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use toml::Spanned;
 
 /// The limit for all but a recording.
 pub const SMALL: u64 = 4 << 20;
@@ -33,49 +30,4 @@ pub fn read<T>(
     let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
     ensure!(!is_utf16, "{}, line 1: the file is in UTF-16; save it as UTF-8", path.display());
     parse(&String::from_utf8_lossy(&bytes)).map_err(|error| anyhow!("{}, {error}", path.display()))
-}
-
-/// The text of a TOML file of ours, whose `version` is 1 if it is left out.
-pub struct Toml<'a>(&'a str);
-
-impl<'a> Toml<'a> {
-    const VERSION: i64 = 1;
-
-    pub fn new(text: &'a str) -> Self {
-        Self(text.strip_prefix('\u{feff}').unwrap_or(text))
-    }
-
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, TextError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: Option<Spanned<i64>>,
-        }
-
-        // The version is first, since a later one may have keys that are unknown here.
-        let Versioned { version } = self.deserialize()?;
-        if let Some(version) = version.filter(|it| *it.get_ref() != Self::VERSION) {
-            let message = format!("this offsim reads version {}, not {version}", Self::VERSION);
-            return Err(self.blame(&version, message));
-        }
-        self.deserialize()
-    }
-
-    pub fn line_of<T>(&self, value: &Spanned<T>) -> usize {
-        self.line_at(value.span().start)
-    }
-
-    pub fn blame<T>(&self, value: &Spanned<T>, message: impl Into<String>) -> TextError {
-        TextError { line: self.line_of(value), message: message.into() }
-    }
-
-    fn line_at(&self, offset: usize) -> usize {
-        1 + self.0.bytes().take(offset).filter(|&byte| byte == b'\n').count()
-    }
-
-    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, TextError> {
-        toml::from_str(self.0).map_err(|error| TextError {
-            line: self.line_at(error.span().map_or(0, |span| span.start)),
-            message: error.message().trim().into(),
-        })
-    }
 }

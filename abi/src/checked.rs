@@ -29,7 +29,10 @@ fn refuse(why: String) -> ! {
 }
 
 fn no_room(error: impl std::fmt::Display) -> ! {
-    refuse(format!("their state finds no room ({error}); lift the limits `ulimit -v` and `-f`"))
+    refuse(format!(
+        "their sparse tables find no room ({error}); lift the limits `ulimit -v`, `-d` and `-f`, \
+         and set vm.overcommit_memory to 0 or 1"
+    ))
 }
 
 #[unsafe(no_mangle)]

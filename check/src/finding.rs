@@ -249,3 +249,16 @@ impl<P: Default> Message<P> {
         Self { help: Some(help.into()), ..self }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_has_every_kind() {
+        // Serde's error lists the variants.
+        let error = serde_json::from_str::<Kind>(r#""?""#).unwrap_err().to_string();
+        let variants: Vec<_> = error.split('`').skip(3).step_by(2).collect();
+        assert_eq!(variants, Kind::ALL.iter().map(Kind::to_string).collect::<Vec<_>>());
+    }
+}

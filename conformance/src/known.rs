@@ -7,7 +7,7 @@ use offsim_reference::{Expected, Model, Op, Scenario, Situation, Situations, Ski
 use serde::Deserialize;
 use toml::Spanned;
 
-const VERSION: i64 = 1;
+use crate::Toml;
 
 /// A file of known differences.
 #[derive(Clone, Debug, Default)]
@@ -56,11 +56,6 @@ impl Known {
 }
 
 #[derive(Deserialize)]
-struct Versioned {
-    version: Spanned<i64>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(rename = "version")]
@@ -81,23 +76,9 @@ impl FromStr for Known {
     type Err = TextError;
 
     fn from_str(text: &str) -> Result<Self, TextError> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let error_at = |offset: usize, message: String| {
-            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-            TextError { line, message }
-        };
-        let not_toml = |error: toml::de::Error| {
-            error_at(error.span().map_or(0, |span| span.start), error.message().trim().into())
-        };
-        // The version is first, since a later one may have keys that are unknown here.
-        let Versioned { version } = toml::from_str(text).map_err(not_toml)?;
-        if *version.get_ref() != VERSION {
-            let message = format!("this offsim reads version {VERSION}, not {}", version.get_ref());
-            return Err(error_at(version.span().start, message));
-        }
-
+        let toml = Toml::new(text);
         let difference = |Entry { when, why, witness }| {
-            let blame = |message| error_at(when.span().start, message);
+            let blame = |message: String| toml.blame(&when, message);
             let situation = |name: &String| {
                 let found =
                     Situation::ALL.iter().find(|it| it.name().eq_ignore_ascii_case(name.trim()));
@@ -111,14 +92,15 @@ impl FromStr for Known {
                 return Err(blame("`when` is empty, which would leave out every operation".into()));
             }
             let witness = witness.map(|witness: Spanned<String>| {
-                witness.get_ref().parse().map_err(|error| {
-                    error_at(witness.span().start, format!("in the witness, {error}"))
-                })
+                witness
+                    .get_ref()
+                    .parse()
+                    .map_err(|error| toml.blame(&witness, format!("in the witness, {error}")))
             });
             let when = when.get_ref().iter().map(situation).collect::<Result<_, _>>()?;
             Ok(KnownDifference { when, why, witness: witness.transpose()? })
         };
-        let file: File = toml::from_str(text).map_err(not_toml)?;
+        let file: File = toml.parse()?;
         file.difference.into_iter().map(difference).collect::<Result<_, _>>().map(Self)
     }
 }

@@ -19,6 +19,7 @@ mod shrink;
 mod spec;
 pub mod subject;
 mod tally;
+mod toml_text;
 
 pub use campaign::{Campaign, Comparison, Entrant, Outcome, Shard, Tested};
 pub use check::{Divergence, Run, Schedule, try_scenario};
@@ -31,6 +32,8 @@ pub use recording::{RecordedCase, Recorder, Recording};
 pub use spec::Spec;
 pub use subject::Subject;
 pub use tally::Tally;
+#[doc(hidden)]
+pub use toml_text::Toml;
 
 /// Why a subject cannot be tested. It says nothing about whether the subject is right.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

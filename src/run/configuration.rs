@@ -12,10 +12,11 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use offsim_check::Kind;
 use offsim_check::report::Level;
+use offsim_conformance::Toml;
 use toml::{Spanned, Value};
 
 use super::Options;
-use crate::text_file::{self, Toml};
+use crate::text_file;
 
 const FILE_NAME: &str = "offsim.toml";
 const LEVELS: [(&str, Level); 3] =

@@ -33,6 +33,8 @@ pub struct Session<'a> {
     folder: &'a Path,
     reporter: Reporter,
     judge: Judge,
+    /// The temporary executable, if the program was given as a source file.
+    built: Option<PathBuf>,
     /// The executables that have reached the runtime.
     attached: HashSet<OsString>,
     timeline: Option<Follower>,
@@ -61,6 +63,7 @@ impl<'a> Session<'a> {
             folder,
             reporter,
             judge,
+            built: None,
             attached: HashSet::new(),
             timeline: None,
             this_run: Tally::default(),
@@ -146,12 +149,13 @@ impl<'a> Session<'a> {
     }
 
     /// Builds it first, if it is a source file.
-    fn program(&self) -> Result<PathBuf> {
+    fn program(&mut self) -> Result<PathBuf> {
         let program = PathBuf::from(&self.options.command[0]);
         let Some(language) = Language::of(&program) else { return Ok(program) };
         let built = self.folder.join("build").join(program.file_stem().unwrap_or_default());
         std::fs::create_dir(self.folder.join("build"))?;
         compiler::build(&program, language, &self.options.compile_flags, &built)?;
+        self.built = built.canonicalize().ok();
         Ok(built)
     }
 
@@ -205,9 +209,14 @@ impl<'a> Session<'a> {
         self.add_from(std::process::id(), record);
     }
 
-    fn add_from(&mut self, process: u32, record: Record) {
-        match &record {
-            Record::Attached(process) => self.note_attached(&process.executable),
+    fn add_from(&mut self, process: u32, mut record: Record) {
+        match &mut record {
+            Record::Attached(process) => {
+                self.note_attached(&process.executable);
+                if self.built.as_ref().is_some_and(|built| *built == process.executable) {
+                    process.executable = self.options.command[0].clone();
+                }
+            }
             Record::Fatal(it) if it.kind == Kind::Timeout => self.this_run.has_told_timeout = true,
             Record::Notice(_) => self.this_run.notices += 1,
             Record::OrderLeftToChance => self.this_run.was_left_to_chance = true,

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use offsim_check::report::{Place, Suppression};
+use offsim_conformance::Toml;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
-use crate::text_file::{self, Toml};
+use crate::text_file;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -40,7 +40,7 @@ fn the_command_line_comes_first() {
     let run = run_with(&Scratch::new(), file, &["--no-config"]);
     assert_eq!((run.status, run.report.findings.len(), run.report.seeds.len()), (66, 2, 1));
     let run = run_with(&Scratch::new(), file, &[]);
-    assert!(run.stderr.contains("--allow stale-on-host --seed 0 --no-config --"), "{}", run.stderr);
+    assert!(run.stderr.contains("--allow stale-on-host --seed 1 --no-config --"), "{}", run.stderr);
 }
 
 #[test]

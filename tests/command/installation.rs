@@ -80,6 +80,8 @@ fn a_limit_is_either_met_or_named() {
         let script = format!(r#"ulimit {limit}; exec "$0" large"#);
         Scratch::new().run(["sh", "-c", &script, &TROUBLES])
     };
-    under("-d 1000000").assert_clean();
-    assert_refused(&under("-f 1000000"), "ulimit -f");
+    under("-n 64").assert_clean();
+    for limit in ["-v", "-d", "-f"] {
+        assert_refused(&under(&format!("{limit} 1000000")), limit);
+    }
 }

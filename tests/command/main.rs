@@ -77,6 +77,8 @@ fn text(bytes: &[u8]) -> String {
 fn assert_valid(file: &Path, options: [&str; 2]) {
     let mut command = Command::new("python3");
     command.current_dir(support::root().join("target/schemas")).args(["-m", "check_jsonschema"]);
+    // One pattern in SARIF's schema is invalid as a Unicode expression.
+    command.args(["--regex-variant", "nonunicode"]);
     let output = command.args(options).arg(file).output().expect("`./dev setup` installs it");
     assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
 }
