@@ -48,7 +48,7 @@ fn each_kinds_example_has_that_finding_and_its_fix_has_none() {
     let (findings, scratch) = (page("docs/findings.md"), Scratch::new());
     let mut source =
         "#include <omp.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n\
-                      int main(int argc, char **argv) {\n"
+         #include <sys/mman.h>\nint main(int argc, char **argv) {\n"
             .to_owned();
     let mut runs = Vec::new();
     for &kind in Kind::ALL {

@@ -263,8 +263,7 @@ impl Bus<'_> {
     pub fn free(&mut self, start: DeviceAddr) -> Result<()> {
         if self.caches.is_some() {
             let span = self.memory.space.allocation(start)?.span;
-            // Nothing will read it, so it needs no poison.
-            self.forget(self.memory.space.open(span, Intent::Overwrite), span.len());
+            self.forget(self.memory.space.open(span, Intent::Locate), span.len());
         }
         self.memory.space.free(start)
     }

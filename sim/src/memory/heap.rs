@@ -55,6 +55,8 @@ pub enum Intent {
     /// It reads the range, or writes only parts of it.
     Keep,
     Overwrite,
+    /// It only needs the address, so the range gets neither poison nor pages.
+    Locate,
 }
 
 #[derive(Clone, Copy)]
@@ -185,8 +187,11 @@ impl Heap {
     pub fn open(&mut self, span: DeviceSpan, intent: Intent) -> Option<*mut u8> {
         let extent = self.extents.at(span.start())?;
         extent.cell_at(span.start()).filter(|(block, _)| block.covers(span))?;
-        let spared = if intent == Intent::Overwrite { span } else { span.start().span(0) };
-        extent.poison_around(spared, self.fresh);
+        match intent {
+            Intent::Keep => extent.poison_around(span.start().span(0), self.fresh),
+            Intent::Overwrite => extent.poison_around(span, self.fresh),
+            Intent::Locate => {}
+        }
         Some(extent.view_of(span.start()) as *mut u8)
     }
 

@@ -52,7 +52,11 @@ impl Fixture {
                     assert_eq!(self.pages.insert(address, len), None)
                 }
                 PageChange::Seal { address, len } => {
-                    assert_eq!(self.pages.remove(&address), Some(len))
+                    // One seal can cover several neighbours, but no part of one.
+                    let sealed = self.pages.extract_if(address..address + len, |_, _| true);
+                    let sealed: Vec<_> = sealed.map(|(start, len)| start..start + len).collect();
+                    let ends = (sealed[0].start, sealed[sealed.len() - 1].end);
+                    assert_eq!(ends, (address, address + len));
                 }
             }
         }
