@@ -58,8 +58,8 @@ fn fill(criterion: &mut Criterion) {
         for (name, offset) in [("aligned", 0), ("with edges", 1)] {
             let start = Pointer::Device(DEVICE, block + offset);
             group.bench_function(BenchmarkId::new(name, len), |bencher| {
-                // SAFETY: no host memory is named.
                 bencher.iter(|| {
+                    // SAFETY: no host memory is named.
                     unsafe { runtime.fill(start, 7, len, Site::UNKNOWN) }.expect("it fits")
                 })
             });

@@ -26,11 +26,14 @@ enum Need {
     Optional,
 }
 
+/// Says what it has found, or what is wrong.
+type Check<'a> = &'a dyn Fn() -> Result<String>;
+
 /// Gives the exit status.
 pub fn examine() -> Result<u8> {
     let folder = run::private_folder()?;
     let sample = |language, name, text| compiler(language, &folder.path().join(name), text);
-    let checks: [(&str, Need, &dyn Fn() -> Result<String>); 9] = [
+    let checks: [(&str, Need, Check<'_>); 9] = [
         ("library", Need::Required, &library),
         ("C", Need::Required, &|| sample(Language::C, "sample.c", C_SAMPLE)),
         ("C++", Need::Optional, &|| sample(Language::Cxx, "sample.cpp", C_SAMPLE)),

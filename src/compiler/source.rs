@@ -44,6 +44,8 @@ pub fn build(source: &Path, language: Language, flags: &[OsString], program: &Pa
     if let Some(folder) = program.parent().filter(|_| language == Language::Fortran) {
         command.arg("-module-dir").arg(folder);
     }
+    // Or ld would spend half a second on libLLVM, which LLVM's libomptarget needs.
+    command.arg("-Wl,--allow-shlib-undefined");
     command.arg("-O1").arg(source).args(flags).args(["-lm", "-o"]).arg(program);
     if !command.status().context("cannot run the compiler")?.success() {
         let family = Family::of(language);

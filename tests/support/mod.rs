@@ -11,6 +11,9 @@ use offsim_check::report::Report;
 use offsim_check::session::OFFLOAD_FLAGS;
 use tempfile::TempDir;
 
+/// Otherwise ld reads all of libLLVM, which libomptarget needs. That is half of a small build's time.
+const LINK_QUICKLY: &str = "-Wl,--allow-shlib-undefined";
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
@@ -23,7 +26,7 @@ pub enum Clang {
 
 impl Clang {
     /// The compiler, and the flags that every test wants.
-    fn with_flags(self) -> (PathBuf, [OsString; 7]) {
+    fn with_flags(self) -> (PathBuf, Vec<OsString>) {
         let prefix = match self {
             Self::V19 => root().join("target/clang-19/usr/lib/llvm-19"),
             Self::V22 => PathBuf::from("/usr/lib/llvm-22"),
@@ -37,7 +40,7 @@ impl Clang {
         let libraries = prefix.join("lib");
         let flags =
             ["-fopenmp", "-O1", "-g", "-w", "-Itests/programs", "-L", libraries.to_str().unwrap()];
-        (compiler, flags.map(OsString::from))
+        (compiler, flags.into_iter().chain([LINK_QUICKLY]).map(OsString::from).collect())
     }
 
     /// The compiler with OpenMP on, and no offloading.
@@ -66,7 +69,10 @@ impl Clang {
 /// `offsim fortran`, which leaves its modules in `scratch`.
 pub fn fortran(scratch: &Scratch) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_offsim"));
-    command.current_dir(root()).args(["fortran", "-module-dir"]).arg(scratch.path(""));
+    command
+        .current_dir(root())
+        .args(["fortran", LINK_QUICKLY, "-module-dir"])
+        .arg(scratch.path(""));
     command
 }
 
