@@ -64,9 +64,13 @@ fn unpack(cache: &Path, user: u32) -> Result<PathBuf> {
         "other users could change it"
     );
     // Whoever can rename a folder on the way can replace what is in it.
+    // In a user namespace, root's folders belong to another id.
+    let system = fs::metadata("/")?.uid();
     let is_open = |folder: &Path| {
-        fs::metadata(folder)
-            .is_ok_and(|it| it.mode() & (libc::S_IWOTH | libc::S_ISVTX) == libc::S_IWOTH)
+        fs::metadata(folder).is_ok_and(|it| {
+            it.mode() & (libc::S_IWOTH | libc::S_ISVTX) == libc::S_IWOTH
+                || ![user, system, 0].contains(&it.uid())
+        })
     };
     ensure!(!cache.ancestors().any(is_open), "other users could replace it");
     ensure!(!statvfs(cache)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");

@@ -70,7 +70,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Run(options) => run::run(*options),
+        Command::Run(options) => run::run(&options),
         Command::Cc(options) => compiler::compile(Language::C, &options),
         Command::Cxx(options) => compiler::compile(Language::Cxx, &options),
         Command::Fortran(options) => compiler::compile(Language::Fortran, &options),

@@ -216,8 +216,9 @@ impl Offload {
 
     #[cold]
     fn report_damage(&self, site: &'static Site) {
-        let is_known = || watch::existing().is_some_and(watch::Watch::has_reported_stray_write);
-        for damage in self.runtime.take_damage().into_iter().filter(|_| !is_known()) {
+        let is_known =
+            |address| watch::existing().is_some_and(|it| it.has_reported_stray_write(address));
+        for damage in self.runtime.take_damage().into_iter().filter(|it| !is_known(it.address)) {
             let finding = self.checker.damage(&self.runtime, &[], damage, site);
             if session::is_new(site, &finding.message) {
                 session::report(finding);

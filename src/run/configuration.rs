@@ -36,8 +36,8 @@ fn command() -> Command {
 }
 
 /// The options of the command line, completed from the file.
-pub fn apply(given: Options) -> Result<Options> {
-    let path = given.config.or_else(|| (!given.no_config).then(nearest).flatten());
+pub fn apply(given: &Options) -> Result<Options> {
+    let path = given.config.clone().or_else(|| (!given.no_config).then(nearest).flatten());
     let settings = path.as_deref().map(read).transpose()?.unwrap_or_default();
     // The first two are `offsim run`.
     let own = || std::env::args_os().skip(2);
@@ -77,7 +77,7 @@ fn nearest() -> Option<PathBuf> {
     // In a folder such as /tmp, anyone could leave one that allows everything.
     let is_trusted = |folder: &Path, file: &std::fs::Metadata| {
         file.uid() == rustix::process::geteuid().as_raw()
-            || folder.metadata().is_ok_and(|it| it.mode() & libc::S_ISVTX == 0)
+            || folder.metadata().is_ok_and(|it| it.mode() & (libc::S_ISVTX | libc::S_IWOTH) == 0)
     };
     let in_folder = |folder: &Path| {
         let path = folder.join(FILE_NAME);

@@ -105,7 +105,9 @@ impl Job {
             (parts.version, &parts.identity) == (VERSION, &identity)
                 && !(stage == Stage::Started && parts.by_rank.contains_key(&self.rank.number))
         };
-        let known = serde_json::from_slice(&bytes).ok().filter(is_current);
+        // A rank that was killed before it had cut the file has left an older tail.
+        let first = serde_json::Deserializer::from_slice(&bytes).into_iter().next();
+        let known = first.and_then(Result::ok).filter(is_current);
         Ok(known.unwrap_or(Parts { version: VERSION, identity, by_rank: BTreeMap::new() }))
     }
 

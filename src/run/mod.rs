@@ -1,5 +1,6 @@
 //! `offsim run`: starts a program on our runtime, once for each seed, and reports what it finds.
 
+mod checkout;
 mod configuration;
 mod descendants;
 mod formats;
@@ -18,7 +19,7 @@ mod timeline;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use offsim_check::report::{Report, Reporter, SeedOutcome};
 use offsim_check::session::FAILURE_STATUS;
 use offsim_check::{Message, Severity};
@@ -32,14 +33,16 @@ use self::session::Session;
 use crate::terminal::tell;
 
 /// Gives the exit status.
-pub fn run(options: Options) -> Result<u8> {
-    let options = &configuration::apply(options)?;
-    let (machine, seeds, policy) = (options.machine()?, options.seed_range()?, options.policy()?);
-    options.gdb.then(gdb::version).transpose()?;
+pub fn run(given: &Options) -> Result<u8> {
+    let options = &configuration::apply(given).map_err(|error| refuse(given, error))?;
+    let prepare = || {
+        options.gdb.then(gdb::version).transpose()?;
+        Ok((options.machine()?, options.seed_range()?, options.policy()?, private_folder()?))
+    };
+    let (machine, seeds, policy, folder) = prepare().map_err(|error| refuse(options, error))?;
     let report = Report::new(machine.device_names(), options.seed);
     let failures = vec![Message::new("the run did not finish")];
     let outputs = Outputs::claim(options, &Report { failures, ..report.clone() })?;
-    let folder = private_folder()?;
 
     let judge = options.judge(&policy);
     let reporter = Reporter::new(report, folder.path(), policy);
@@ -55,6 +58,16 @@ pub fn run(options: Options) -> Result<u8> {
         _ if !report.failures.is_empty() => FAILURE_STATUS,
         (failed, _) => failed.map_or(0, |outcome| outcome.status),
     })
+}
+
+/// Puts why the run cannot begin into its reports, so that older ones do not pass for them.
+fn refuse(options: &Options, error: Error) -> Error {
+    let failures = vec![Message::new(format!("{error:#}"))];
+    let report = Report { failures, ..Report::new(Vec::new(), options.seed) };
+    if let Err(also) = Outputs::claim(options, &report).and_then(|it| it.finish(&report)) {
+        tell(&format!("offsim: error: {also:#}"));
+    }
+    error
 }
 
 /// A temporary folder that other users cannot look into.

@@ -172,6 +172,9 @@ impl Options {
             add(&format!("--{level:?}").to_lowercase(), kind.to_string().into());
         }
         self.timeout.iter().for_each(|it| add("--timeout", it.as_secs_f64().to_string().into()));
+        if self.error_exitcode != FINDING_STATUS {
+            add("--error-exitcode", self.error_exitcode.to_string().into());
+        }
         add("--seed", seed.to_string().into());
         // The file may ask for several seeds, and the rest of it is spelled out here.
         words.extend(self.config.is_some().then(|| "--no-config".into()));

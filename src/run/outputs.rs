@@ -46,12 +46,12 @@ impl<'a> Outputs<'a> {
     pub fn finish(self, report: &Report) -> Result<()> {
         let whole = self.write_files(Stage::Finished, report);
         let streamed = write_all(&self.streams, report);
+        if self.options.github_annotations {
+            print(&github::render(report));
+        }
         // Of the ranks that share a report, the last one sums up.
         if let Some(whole) = whole?.as_ref() {
             text::epilogue(whole).iter().for_each(|line| tell(line));
-        }
-        if self.options.github_annotations {
-            print(&github::render(report));
         }
         streamed
     }

@@ -111,6 +111,7 @@ impl<'a> Session<'a> {
             }
             let (status, missed) =
                 supervisor.run_until(command, deadline, || self.catch_up(&mut journal))?;
+            let missed = missed.or(deadline.filter(|_| self.this_run.has_told_timeout));
             self.explain_ending(status, missed, &supervisor);
             self.timeline.as_mut().map(Follower::end_run).transpose()?;
             if let Some(signal) = supervisor.interruption().filter(|_| is_one_of_several) {

@@ -67,7 +67,8 @@ impl Supervisor {
         Ok(self.run_until(command, None, tick)?.0)
     }
 
-    /// Likewise. If `deadline` passes, it kills all that the command has started, and gives it back.
+    /// Likewise. If `deadline` passes, it kills all that the command has started. It gives the
+    /// deadline back if the program has outlived it.
     pub fn run_until(
         &mut self,
         command: Command,
@@ -76,32 +77,36 @@ impl Supervisor {
     ) -> Result<(ExitStatus, Option<Deadline>)> {
         // A shell's `exec` leaves us its jobs.
         let strangers: Vec<_> = deadline.iter().flat_map(|_| children()).map(|it| it.id).collect();
+        let wants_gdb = command.get_envs().any(|(name, _)| name == debugger::VARIABLE);
         let program = Pid::from_child(&self.spawn(command)?);
         let passed = || deadline.filter(|deadline| deadline.remaining().is_none());
         let mut late_since = None;
         let status = loop {
-            if let Some(signal) = self.next_signal(TICK) {
-                self.pass_on(&signal, program)?;
+            match self.next_signal(TICK) {
+                Some(signal) if wants_gdb && signal.si_signo == debugger::signal() => {
+                    self.debug_sender(&signal)?;
+                }
+                Some(signal) => pass_on(&signal, program),
+                None => {}
             }
+            // A program is late only if it runs after the deadline. A tick can be slow.
+            let is_late = passed().is_some();
             if let Some(status) = self.reap(program) {
                 break status;
             }
             tick()?;
-            if passed().is_some()
-                && late_since.get_or_insert_with(Instant::now).elapsed() > REPORT_GRACE
-            {
+            if is_late && late_since.get_or_insert_with(Instant::now).elapsed() > REPORT_GRACE {
                 // It has not been reaped, so the id is still its own.
                 kill_process(program, Signal::KILL)?;
             }
         };
-        let passed = passed();
-        if passed.is_some() {
+        if passed().is_some() {
             self.kill_all_but(&strangers);
         }
         self.await_devices();
         while self.next_signal(Duration::ZERO).is_some() {}
         tick()?;
-        Ok((status, passed))
+        Ok((status, late_since.and(deadline)))
     }
 
     /// Consumes the command, which may hold the reading end of the program's input.
@@ -117,18 +122,9 @@ impl Supervisor {
         command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
     }
 
-    fn pass_on(&self, signal: &libc::siginfo_t, program: Pid) -> Result<()> {
-        // The terminal's signals have reached the program already.
-        if signal.si_signo == libc::SIGCHLD || signal.si_code > 0 {
-            return Ok(());
-        }
-        // SAFETY: a signal that a process sent has that process's id.
-        let (sender, program) = (unsafe { signal.si_pid() }, program.as_raw_nonzero().get());
-        if signal.si_signo == debugger::signal() {
+    fn debug_sender(&self, signal: &libc::siginfo_t) -> Result<()> {
+        if let Some(sender) = sender(signal) {
             self.spawn(gdb::command(sender))?.wait()?;
-        } else if sender != program {
-            // SAFETY: the program has not been reaped, so the id is still its own.
-            unsafe { libc::kill(program, signal.si_signo) };
         }
         Ok(())
     }
@@ -181,6 +177,20 @@ impl Supervisor {
             self.interruption = Some(signal.si_signo);
         }
         Some(signal)
+    }
+}
+
+/// `None` for the kernel's signals, such as the terminal's, which have reached the program too.
+fn sender(signal: &libc::siginfo_t) -> Option<i32> {
+    // SAFETY: a signal that a process sent has that process's id.
+    (signal.si_code <= 0).then(|| unsafe { signal.si_pid() })
+}
+
+fn pass_on(signal: &libc::siginfo_t, program: Pid) {
+    let program = program.as_raw_nonzero().get();
+    if signal.si_signo != libc::SIGCHLD && sender(signal).is_some_and(|it| it != program) {
+        // SAFETY: the program has not been reaped, so the id is still its own.
+        unsafe { libc::kill(program, signal.si_signo) };
     }
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
+use super::checkout;
 use crate::text_file;
 
 #[derive(Deserialize)]
@@ -33,6 +34,7 @@ struct Entry {
 
 pub fn read(path: &Path) -> Result<Vec<Suppression>> {
     let name = std::path::absolute(path).unwrap_or(path.into()).to_string_lossy().into_owned();
+    let checkout = path.canonicalize().ok().and_then(|path| checkout::top(&path));
     text_file::read(path, text_file::SMALL, |text| {
         let toml = Toml::new(text);
         let suppression = |entry: &Spanned<Entry>| {
@@ -52,6 +54,7 @@ pub fn read(path: &Path) -> Result<Vec<Suppression>> {
                 function: pattern(function),
                 variable: pattern(variable),
                 origin: Place { file: Some(name.clone()), line, ..Place::default() },
+                checkout: checkout.clone(),
             })
         };
         toml.parse::<File>()?.suppress.iter().map(suppression).collect()

@@ -47,11 +47,13 @@ fn the_command_line_comes_first() {
 fn a_file_that_anyone_could_have_left_is_passed_over() {
     let scratch = Scratch::new();
     std::fs::write(scratch.path("offsim.toml"), "allow = 'stale-on-host'").unwrap();
-    std::fs::set_permissions(scratch.path(""), PermissionsExt::from_mode(0o1777)).unwrap();
     // Only root can give a file away.
     let is_anothers =
         std::os::unix::fs::chown(scratch.path("offsim.toml"), Some(54321), None).is_ok();
-    assert_eq!(troubles(&scratch, "", "stale").status, if is_anothers { 66 } else { 0 });
+    for mode in [0o1777, 0o777] {
+        std::fs::set_permissions(scratch.path(""), PermissionsExt::from_mode(mode)).unwrap();
+        assert_eq!(troubles(&scratch, "", "stale").status, if is_anothers { 66 } else { 0 });
+    }
 }
 
 #[test]

@@ -86,6 +86,17 @@ fn a_run_that_checked_nothing_passes_in_no_format() {
 }
 
 #[test]
+fn a_report_that_cannot_be_written_costs_no_annotation() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("gone")).unwrap();
+    let mut command = scratch.offsim();
+    command.current_dir(scratch.path("")).args(["--junit=gone/r.xml", "--github-annotations"]);
+    command.args(["sh", "-c", r#"rm -r gone; "$0" stale"#, &TROUBLES]);
+    let run = scratch.finish(command.output().unwrap());
+    assert_eq!((run.status, annotations(&run).len()), (2, 1), "{run:#?}");
+}
+
+#[test]
 fn text_has_colour_on_a_terminal_unless_that_is_refused() {
     let script = "import pty, sys; pty.spawn(sys.argv[1:])";
     for (no_color, has_colour) in [("", true), ("1", false)] {

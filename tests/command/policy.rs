@@ -1,6 +1,6 @@
 //! Levels, suppressions and the exit status, for the run and for each of its processes.
 
-use crate::support::{Run, Scratch, line_of};
+use crate::support::{Clang, Run, Scratch, line_of, root};
 use crate::{TROUBLES, TROUBLES_SOURCE, text, troubles};
 
 fn outcome(run: &Run) -> (i32, Vec<String>, usize) {
@@ -74,6 +74,66 @@ fn a_suppression_hides_what_matches_all_its_fields() {
         let run = with_suppressions(&format!("version = 1\n[[suppress]]\n{fields}"), "stale");
         let seen = (run.status, run.report.suppressed.len(), run.report.unused_suppressions.len());
         assert_eq!(seen, if hides { (0, 1, 0) } else { (66, 0, 1) }, "{fields}");
+    }
+}
+
+#[test]
+fn a_suppressed_variable_hides_no_other() {
+    let (scratch, source) = (Scratch::new(), "tests/fixtures/shared_helper.c");
+    let object = scratch.build(Clang::V22.command().args(["-c", "-DUNCHECKED", source]), "plain.o");
+    let program = scratch.build(Clang::V22.checked("cc").args(["-O0", source]).arg(object), "app");
+    let entries = scratch.path("s");
+    std::fs::write(&entries, "[[suppress]]\nvariable = 'known'").unwrap();
+    for scenario in [
+        "stale-on-host",
+        "stale-on-device",
+        "uninitialized-read",
+        "uninitialized-read on the host",
+        "out-of-bounds",
+        "out-of-bounds without hooks",
+        "unsynchronized-access",
+    ] {
+        let run = scratch.run(["--suppressions".as_ref(), &*entries, &program, scenario.as_ref()]);
+        let kind = scenario.split(' ').next().unwrap();
+        assert_eq!(outcome(&run), (66, vec![format!("Error {kind}")], 1), "{}", run.stderr);
+        assert!(run.report.findings[0].variable.as_ref().unwrap().starts_with("other"));
+    }
+}
+
+#[test]
+fn a_file_pattern_sees_only_the_way_from_the_top_of_the_checkout() {
+    let scratch = Scratch::new();
+    let top = scratch.path("vendor/project");
+    for folder in [".git", "build", "src"] {
+        std::fs::create_dir_all(top.join(folder)).unwrap();
+    }
+    std::fs::copy(root().join("examples/stale_result.c"), top.join("src/a.c")).unwrap();
+    let mut compiler = Clang::V22.checked("cc");
+    let program = scratch.build(compiler.current_dir(top.join("build")).arg("../src/a.c"), "app");
+    for (pattern, status) in [("vendor/*", 66), ("build/*", 66), ("src/*", 0), ("/*/src/a.c", 0)] {
+        std::fs::write(top.join("s"), format!("[[suppress]]\nfile = '{pattern}'")).unwrap();
+        let run = scratch.run(["--suppressions".as_ref(), &*top.join("s"), &program]);
+        assert_eq!(run.status, status, "{pattern}");
+    }
+}
+
+#[test]
+fn a_run_that_was_cut_short_calls_no_suppression_unused() {
+    let run = with_suppressions("[[suppress]]\nfunction = 'stale'", "kernel_fault stale");
+    assert_eq!((run.status, run.report.unused_suppressions.len()), (66, 0));
+}
+
+#[test]
+fn an_older_report_does_not_outlive_a_refusal() {
+    for (options, cause) in [
+        ("--suppressions missing", "missing"),
+        ("--config missing", "missing"),
+        ("--device sim:missing.toml", "missing.toml"),
+    ] {
+        let scratch = Scratch::new();
+        troubles(&scratch, "", "fine").assert_clean();
+        let run = troubles(&scratch, options, "fine");
+        assert!(run.status == 2 && run.report.failures[0].message.contains(cause), "{run:#?}");
     }
 }
 

@@ -61,6 +61,13 @@ fn a_timeout_covers_programs_without_openmp_and_spares_prompt_ones() {
 }
 
 #[test]
+fn without_gdb_its_signal_is_the_programs() {
+    let script =
+        r#""$0" fine; trap 'kill $!; exit 7' RTMIN; (kill -RTMIN $PPID; exec sleep 9) & wait"#;
+    assert_eq!(Scratch::new().run(["bash", "-c", script, &TROUBLES]).status, 7);
+}
+
+#[test]
 fn gdb_stops_at_the_faulting_line_and_the_report_follows() {
     for (case, device, marker, status) in [
         ("kernel_fault", "sim:cuda", "<- faults", 66),

@@ -1,5 +1,7 @@
 //! The user's rules for which findings count.
 
+use std::path::{Component, Path, PathBuf};
+
 use wildmatch::WildMatch;
 
 use super::Place;
@@ -29,6 +31,20 @@ pub struct Suppression {
     pub variable: Option<String>,
     /// Where the suppression is written.
     pub origin: Place,
+    /// The top of the project. A relative `file` does not match the folders that lead there.
+    pub checkout: Option<PathBuf>,
+}
+
+/// A compiler that ran in `build` has recorded `build/../src/grid.c`, which `build/*` must not hide.
+fn without_detours(path: &Path) -> PathBuf {
+    let mut direct = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir if direct.file_name().is_some() => _ = direct.pop(),
+            _ => direct.push(component),
+        }
+    }
+    direct
 }
 
 /// `path`, and what follows each of its slashes.
@@ -50,10 +66,13 @@ fn fits<'a>(pattern: Option<&str>, forms: Option<impl Iterator<Item = &'a str>>)
 impl Suppression {
     fn matches(&self, Finding { kind, place, variable, .. }: &Finding<Place>) -> bool {
         let file = self.file.as_deref().map(|file| file.trim_start_matches("./"));
+        let path = place.file.as_deref().map(|path| without_detours(path.as_ref()));
+        let top = self.checkout.as_deref().filter(|_| !file.is_some_and(|it| it.starts_with('/')));
+        let inside = path.as_deref().zip(top).and_then(|(path, top)| path.strip_prefix(top).ok());
         // clang names the body of a parallel region `main.omp_outlined`.
         let functions = place.function.as_deref().map(|name| heads(name, &['(', '<', '.']));
         self.kind.is_none_or(|wanted| wanted == *kind)
-            && fits(file, place.file.as_deref().map(tails))
+            && fits(file, inside.or(path.as_deref()).and_then(Path::to_str).map(tails))
             && fits(self.function.as_deref(), functions)
             && fits(self.variable.as_deref(), variable.as_deref().map(|it| heads(it, &['[', '('])))
     }

@@ -19,6 +19,7 @@ pub struct Reporter {
     /// The processes that have had an error.
     failed: HashSet<u32>,
     run_has_error: bool,
+    has_ended_a_process: bool,
     /// Each notice so far, with the number of the run that first had it.
     notices: HashMap<String, usize>,
     known: HashMap<Site, Vec<Known>>,
@@ -51,6 +52,7 @@ impl Reporter {
             processes: HashMap::new(),
             failed: HashSet::new(),
             run_has_error: false,
+            has_ended_a_process: false,
             notices: HashMap::new(),
             known: HashMap::new(),
             suppressed: HashMap::new(),
@@ -83,6 +85,7 @@ impl Reporter {
                 self.add_finding(process, finding, Source::Runtime)
             }
             Record::Fatal(finding) => {
+                self.has_ended_a_process = true;
                 let finding = self.resolve(finding);
                 self.add_finding(process, finding, Source::Fatal)
             }
@@ -115,7 +118,8 @@ impl Reporter {
     /// The whole report.
     pub fn finish(self) -> Report {
         // A run that was cut short says nothing about them.
-        let unused = self.policy.unused().filter(|_| self.report.failures.is_empty());
+        let is_complete = self.report.failures.is_empty() && !self.has_ended_a_process;
+        let unused = self.policy.unused().filter(|_| is_complete);
         Report { unused_suppressions: unused.cloned().collect(), ..self.report }
     }
 

@@ -6,6 +6,7 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
+use super::parallel;
 use super::teams::{self, Ident, libomp};
 
 /// What `__kmpc_target_init` gives a thread that is to run the kernel's own code.
@@ -71,11 +72,11 @@ unsafe extern "C" fn parallel(
     // SAFETY: the compiler passes `count` arguments for `body`.
     unsafe {
         match (condition, threads) {
-            (0, _) => teams::push_num_threads(ident, thread, 1),
-            (_, 1..) => teams::push_num_threads(ident, thread, threads),
+            (0, _) => parallel::push_num_threads(ident, thread, 1),
+            (_, 1..) => parallel::push_num_threads(ident, thread, threads),
             _ => {}
         }
-        teams::fork(ident, body, (0..count).map(|index| *arguments.add(index)).collect());
+        parallel::fork(ident, body, (0..count).map(|index| *arguments.add(index)).collect());
     }
 }
 

@@ -7,6 +7,7 @@ mod faults;
 mod gpu_calls;
 mod light_loops;
 pub mod loader;
+mod parallel;
 pub mod process;
 mod server;
 mod teams;

@@ -7,17 +7,13 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
-
-use offsim_runtime::device::Grid;
 
 use offsim_process::call::{Variadic, call};
 use offsim_process::variadic;
+use offsim_runtime::device::Grid;
 
 use super::constants::constant_function;
-use super::faults::{self, Assignment};
-use super::light_loops::{History, Threads};
-use super::{distribute, process};
+use super::{distribute, parallel, process};
 use crate::protocol::Identity;
 
 pub type Ident = *const c_void;
@@ -41,11 +37,22 @@ pub mod libomp {
 static HAS_LIBOMP: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
-struct Team {
+pub struct Team {
     number: i32,
     count: i32,
     thread_limit: i32,
     default_threads: i32,
+}
+
+impl Team {
+    pub fn current() -> Self {
+        TEAM.get()
+    }
+
+    /// Makes this thread one of the team's workers.
+    pub fn enlist(self) {
+        TEAM.set(self);
+    }
 }
 
 thread_local! {
@@ -58,10 +65,6 @@ thread_local! {
     static LAUNCHED_TEAMS: Cell<Option<i32>> = const { Cell::new(None) };
     /// The thread count that libomp has for this thread's regions, unless a kernel has set its own.
     static THREADS: Cell<ThreadSetting> = const { Cell::new(ThreadSetting::Inherited) };
-    /// Whether the next parallel region has a `num_threads` clause.
-    static HAS_THREAD_CLAUSE: Cell<bool> = const { Cell::new(false) };
-    /// Set when a kernel asks for its thread's number or their count.
-    static HAS_ASKED: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,16 +97,12 @@ pub fn replacement(name: &[u8], identity: &Identity) -> Option<usize> {
         b"omp_get_team_num" => team_number as *const (),
         b"omp_get_num_teams" => team_count as _,
         b"omp_get_thread_limit" => thread_limit as _,
-        b"omp_get_thread_num" => thread_number as _,
-        b"omp_get_num_threads" => thread_count as _,
         b"omp_set_num_threads" => set_num_threads as _,
         b"omp_set_num_threads_" => set_num_threads_from_fortran as _,
-        b"__kmpc_push_num_threads" => push_num_threads as _,
         b"__kmpc_push_num_teams" => push_num_teams as _,
         b"__kmpc_push_num_teams_51" => push_num_teams_range as _,
         b"__kmpc_fork_teams" => fork_teams_variadic as _,
-        b"__kmpc_fork_call" => fork_call_variadic as _,
-        _ => return distribute::replacement(name),
+        _ => return parallel::replacement(name).or_else(|| distribute::replacement(name)),
     };
     Some(function as usize)
 }
@@ -175,20 +174,8 @@ pub extern "C" fn team_count() -> i32 {
     TEAM.get().count
 }
 
-extern "C" fn thread_limit() -> i32 {
+pub extern "C" fn thread_limit() -> i32 {
     TEAM.get().thread_limit
-}
-
-extern "C" fn thread_number() -> i32 {
-    HAS_ASKED.set(true);
-    // SAFETY: it has no preconditions.
-    unsafe { libomp::omp_get_thread_num() }
-}
-
-extern "C" fn thread_count() -> i32 {
-    HAS_ASKED.set(true);
-    // SAFETY: it has no preconditions.
-    unsafe { libomp::omp_get_num_threads() }
 }
 
 extern "C" fn set_num_threads_from_fortran(count: &i32) {
@@ -199,12 +186,6 @@ extern "C" fn set_num_threads(count: i32) {
     THREADS.set(ThreadSetting::Unknown);
     // SAFETY: it accepts any count.
     unsafe { libomp::omp_set_num_threads(count.min(thread_limit())) }
-}
-
-pub unsafe extern "C" fn push_num_threads(ident: Ident, thread: i32, count: i32) {
-    HAS_THREAD_CLAUSE.set(true);
-    // SAFETY: the kernel's own arguments, with a count that is no larger.
-    unsafe { libomp::__kmpc_push_num_threads(ident, thread, count.min(thread_limit())) }
 }
 
 extern "C" fn push_num_teams(_: Ident, _: i32, teams: i32, thread_limit: i32) {
@@ -230,66 +211,4 @@ unsafe extern "C" fn fork_teams(ident: Ident, count: i32, body: usize, arguments
         }
     }
     join(outer);
-}
-
-struct Fork {
-    team: Team,
-    assignment: Option<Assignment>,
-    body: usize,
-    arguments: Vec<usize>,
-    /// Whether to time the first thread's part.
-    is_timed: bool,
-}
-
-thread_local! {
-    static LAST_PART_TOOK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-variadic!(fork_call_variadic => fork_call);
-
-unsafe extern "C" fn fork_call(ident: Ident, count: i32, body: usize, arguments: &Variadic) {
-    // SAFETY: the compiler passes `count` arguments for `body`.
-    unsafe { fork(ident, body, arguments.collect(count as usize)) }
-}
-
-/// Runs a parallel region of the current team.
-///
-/// # Safety
-/// `body` takes these arguments, after the two thread numbers.
-pub unsafe fn fork(ident: Ident, body: usize, arguments: Vec<usize>) {
-    unsafe extern "C" fn work(global: usize, local: &i32, fork: &Fork) {
-        // Both stay set, for the tasks that run at the region's closing barrier.
-        TEAM.set(fork.team);
-        fork.assignment.into_iter().for_each(faults::assign);
-        let start = (fork.is_timed && *local == 0).then(Instant::now);
-        // SAFETY: the compiler made `body` for these arguments.
-        unsafe { call(fork.body, &[global, std::ptr::from_ref(local) as usize], &fork.arguments) };
-        start.inspect(|start| LAST_PART_TOOK.set(start.elapsed()));
-    }
-
-    let has_thread_clause = HAS_THREAD_CLAUSE.take();
-    let trips = distribute::combined_loop(&arguments).filter(|_| !has_thread_clause);
-    let timed = trips.map(|trips| (History::of(body), trips));
-    let fork = Fork {
-        team: TEAM.get(),
-        assignment: faults::assignment().map(Assignment::for_this_kernel),
-        body,
-        arguments,
-        is_timed: timed.is_some(),
-    };
-    // SAFETY: as this function requires, and `fork` outlives the region.
-    unsafe {
-        if let Some((history, trips)) = timed {
-            HAS_ASKED.set(false);
-            if history.threads_for(trips) == Threads::One {
-                libomp::__kmpc_push_num_threads(ident, libomp::__kmpc_global_thread_num(ident), 1);
-            }
-        }
-        libomp::__kmpc_fork_call(ident, 1, work as *const () as usize, &raw const fork as usize);
-    }
-    match timed {
-        Some((history, _)) if HAS_ASKED.get() => history.note_question(),
-        Some((history, trips)) => history.note(trips, LAST_PART_TOOK.get()),
-        None => {}
-    }
 }

@@ -27,9 +27,7 @@ struct Root(PathBuf);
 impl Root {
     fn find() -> Self {
         let here = std::env::current_dir().unwrap_or_default();
-        let checkout = here.ancestors().find(|folder| folder.join(".git").exists());
-        let workspace = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from);
-        Self(checkout.map(Path::to_owned).or(workspace).unwrap_or(here))
+        Self(super::checkout::top(&here).unwrap_or(here))
     }
 
     /// A place's file, relative if it lies under this folder.

@@ -22,6 +22,11 @@ int main(void) {
       asked[i] = omp_get_thread_num();
     CHECK(asked[0] != asked[1]);
 
+#pragma omp target teams distribute parallel for map(from : asked)
+    for (int i = 0; i < 2; i++)
+      asked[i] = i ? omp_get_thread_num() : 0;
+    CHECK(asked[1] != 0);
+
 #pragma omp target teams distribute parallel for map(tofrom : counts) reduction(+ : total)
     for (int i = 0; i < 64; i++)
       total += ++counts[i];

@@ -3,6 +3,7 @@
 use offsim_check::Kind;
 use offsim_runtime::{Name, Pointer, Site};
 
+use super::reports::SiteKey;
 use super::transfers::Transfer;
 use super::{Watch, stories};
 use crate::bytes::{Bytes, covers, overlap};
@@ -14,16 +15,13 @@ impl Watch {
             return;
         }
         let through = || self.objects.at(base).filter(|(object, _)| overlap(object, range));
-        let key = (
-            std::ptr::from_ref(site) as usize
-                ^ name.map_or(0, |it| std::ptr::from_ref(it) as usize),
-            Kind::OutOfBounds,
-        );
+        let key = || SiteKey::new(std::ptr::from_ref(site) as usize, Kind::OutOfBounds, name);
         if let Some((object, origin)) = self.objects.at(range.start).or_else(through)
             && !covers(&object, range)
-            && !self.reports.repeat(key, 1)
+            && !self.reports.repeat(key(), 1)
         {
-            self.reports.send(key, stories::longer_than_object(range, name, &object, origin, site));
+            self.reports
+                .send(key(), stories::longer_than_object(range, name, &object, origin, site));
         }
     }
 

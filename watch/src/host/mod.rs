@@ -34,7 +34,7 @@ use offsim_check::Finding;
 use offsim_check::session::AccessFinding;
 use offsim_instrument::hooks::{Global, Link};
 use offsim_process::memory::PAGE;
-use offsim_runtime::{HostAddr, HostSpan, MemoryModel};
+use offsim_runtime::{DeviceAddr, HostAddr, HostSpan, MemoryModel};
 use offsim_sim::Platform;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
@@ -89,7 +89,8 @@ pub struct Watch {
     /// The pages that the filter has for that reason.
     contended: Mutex<FxHashSet<usize>>,
     any_is_lent: Flag,
-    has_reported_stray_write: Flag,
+    /// Device bytes outside any block whose writes have been reported.
+    stray_writes: Mutex<ByteSet>,
     ignores_races: Flag,
     is_stopped: Flag,
 }
@@ -136,7 +137,7 @@ pub fn start(sink: fn(AccessFinding)) -> std::io::Result<&'static Watch> {
         hushed: Mutex::default(),
         contended: Mutex::default(),
         any_is_lent: Flag::default(),
-        has_reported_stray_write: Flag::default(),
+        stray_writes: Mutex::default(),
         ignores_races: Flag::default(),
         is_stopped: Flag::default(),
     }))
@@ -222,10 +223,10 @@ impl Watch {
         self.ignores_races.set(true);
     }
 
-    /// Whether a kernel's write outside its block has been reported at its line. A canary could
-    /// only repeat that.
-    pub fn has_reported_stray_write(&self) -> bool {
-        self.has_reported_stray_write.get()
+    /// Whether a kernel's write to this byte, outside its block, has been reported at its line. A
+    /// canary could only repeat that.
+    pub fn has_reported_stray_write(&self, address: DeviceAddr) -> bool {
+        self.stray_writes.lock().first_in(&bytes(address.0, 1)).is_some()
     }
 
     fn is_locked(&self) -> bool {

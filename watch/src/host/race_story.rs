@@ -12,14 +12,14 @@ use crate::race::{Conflict, Mode, Party, Space, Toucher, Worker};
 /// A verb as in "it reads" and in "it may be reading".
 struct Verb(&'static str, &'static str);
 
-pub fn key(Conflict { later, .. }: &Conflict) -> SiteKey {
+pub fn key(Conflict { earlier, later, .. }: &Conflict) -> SiteKey {
     let code = match &later.touch.by {
         Toucher::Code(frames) | Toucher::Free(frames) | Toucher::Kernel { frames, .. } => frames[0],
         Toucher::Map(_, site) | Toucher::Private(site) | Toucher::Transfer(site) => {
             std::ptr::from_ref(*site) as usize
         }
     };
-    (code, Kind::UnsynchronizedAccess)
+    SiteKey::new(code, Kind::UnsynchronizedAccess, later.touch.name.or(earlier.touch.name))
 }
 
 impl Party {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use offsim_check::{Kind, Role, Trace};
+use offsim_check::{Role, Trace};
 use offsim_process::stack::Stack;
 use smallvec::SmallVec;
 
 use super::filter::Reason;
 use super::fingerprint::Fingerprint;
 use super::lifetimes::Haunting;
+use super::reports::SiteKey;
 use super::staleness::Cause;
 use super::table::{Cache, Coverage};
 use super::twin::{Story, Twin};
@@ -47,10 +48,11 @@ impl Watch {
             && self.undefined_parts(machine, &needed).map(|part| part.len()).sum::<usize>() == needed.len()
             // SAFETY: as the type requires, and it is the same page.
             && self.undefined_parts(machine, &around(&range)).all(|part| machine.shadow.is_poison(unsafe { content(&part) }))
-            && !self.reports.repeat((code, Kind::UninitializedRead), 1)
         {
             let (data, story) = self.why_undefined(range.start);
-            self.report_read(machine, code, (*story).clone(), Writer(0), data);
+            if !self.reports.repeat(SiteKey::of(code, &story.finding), 1) {
+                self.report_read(machine, code, (*story).clone(), Writer(0), data);
+            }
         }
     }
 
@@ -88,7 +90,7 @@ impl Watch {
         if !self.follows(cause) {
             return false;
         }
-        let key = (code, cause.kind());
+        let key = cause.key(code);
         let is_asking_slow = matches!(cause, Cause::Live(twin) if twin.view.get().is_none());
         if is_asking_slow && self.reports.repeat(key, 1) {
             return true;
@@ -112,7 +114,7 @@ impl Watch {
     ) {
         let place = stories::host_trace(&frames_from(code, &Stack::capture()));
         let finding = story.tell(machine, place, writer);
-        self.report_value((code, finding.kind), finding, data);
+        self.report_value(SiteKey::of(code, &finding), finding, data);
     }
 
     #[inline]

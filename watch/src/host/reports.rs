@@ -4,16 +4,38 @@
 //! So such a finding waits until that is decided, and is dropped if its data had one.
 
 use std::collections::hash_map;
+use std::hash::BuildHasher;
 
 use offsim_check::session::AccessFinding;
 use offsim_check::{Finding, Kind};
+use offsim_runtime::Name;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::bytes::Bytes;
 
-/// The address of the access's code, or of its construct's record.
-pub type SiteKey = (usize, Kind);
+/// A function can be given several variables, and a suppression may hide only one of them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SiteKey {
+    code: usize,
+    kind: Kind,
+    variable_hash: u64,
+}
+
+impl SiteKey {
+    /// `code` is the address of the access's code, or of its construct's record.
+    pub fn new(code: usize, kind: Kind, name: Name) -> Self {
+        Self::with_variable(code, kind, name.map(|name| name.expression.as_str()))
+    }
+
+    pub fn of(code: usize, finding: &Finding) -> Self {
+        Self::with_variable(code, finding.kind, finding.variable.as_deref())
+    }
+
+    fn with_variable(code: usize, kind: Kind, variable: Option<&str>) -> Self {
+        Self { code, kind, variable_hash: FxBuildHasher.hash_one(variable) }
+    }
+}
 
 /// Takes a finding whose count is of the times since it was last given.
 pub type Sink = fn(AccessFinding);

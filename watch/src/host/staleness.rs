@@ -4,6 +4,7 @@ use offsim_check::Kind;
 use offsim_process::memory::PAGE;
 use offsim_runtime::DeviceAddr;
 
+use super::reports::SiteKey;
 use super::table::Coverage;
 use super::twin::{Ghost, Story, Twin};
 use super::{Machine, Watch, stories};
@@ -20,10 +21,10 @@ pub enum Cause<'a> {
 }
 
 impl Cause<'_> {
-    pub fn kind(self) -> Kind {
+    pub fn key(self, code: usize) -> SiteKey {
         match self {
-            Self::Live(_) => Kind::StaleOnHost,
-            Self::Lost(ghost) => ghost.story.finding.kind,
+            Self::Live(twin) => SiteKey::new(code, Kind::StaleOnHost, twin.block.name),
+            Self::Lost(ghost) => SiteKey::of(code, &ghost.story.finding),
         }
     }
 

@@ -5,6 +5,7 @@ use offsim_runtime::device::Access;
 use offsim_runtime::{DeviceAddr, DeviceId, Site};
 
 use super::lifetimes::on_device;
+use super::reports::SiteKey;
 use super::twin::Twin;
 use super::{Machine, Watch, stories};
 use crate::bytes::{Bytes, bytes, content};
@@ -21,8 +22,29 @@ impl Watch {
         tally: &Tally,
         site: &'static Site,
     ) {
-        let Some(report) = &self.first_guilty(machine, tally) else { return };
-        let (origin, count) = (report.origin(), tally.count());
+        let first = tally.first();
+        if (first.flaw, first.access) == (Flaw::Outside, Access::Write) {
+            // A run is only the first outside part of an access.
+            let mut known = self.stray_writes.lock();
+            tally.runs().for_each(|run| known.insert(run.start..run.end.saturating_add(first.len)));
+        }
+        let guilty = self.first_guilty_of_each_variable(machine, tally);
+        let Some((first, others)) = guilty.split_first() else { return };
+        // The tally does not say how its count divides.
+        let count = tally.count().saturating_sub(others.len() as u64).max(1);
+        self.report_access(machine, device, first, count, site);
+        others.iter().for_each(|report| self.report_access(machine, device, report, 1, site));
+    }
+
+    fn report_access(
+        &'static self,
+        machine: &Machine,
+        device: DeviceId,
+        report: &Report,
+        count: u64,
+        site: &'static Site,
+    ) {
+        let origin = report.origin();
         let (twin, block) = (self.twin_at(origin), self.block_at(origin));
         let story = match report.flaw {
             Flaw::Outside => {
@@ -34,10 +56,7 @@ impl Watch {
             }
             Flaw::Stale | Flaw::Tainted => stories::newer_on_host(device, twin.as_deref(), origin),
         };
-        if (report.flaw, report.access) == (Flaw::Outside, Access::Write) {
-            self.has_reported_stray_write.set(true);
-        }
-        let key = (report.code, story.finding.kind);
+        let key = SiteKey::of(report.code, &story.finding);
         if self.reports.repeat(key, count) {
             return;
         }
@@ -65,14 +84,28 @@ impl Watch {
         }
     }
 
-    /// A site's first access that no correct pattern explains.
-    fn first_guilty(&'static self, machine: &Machine, tally: &Tally) -> Option<Report> {
+    /// Of a site's accesses that no correct pattern explains. An overrun belongs to the block that
+    /// it leaves, however many others it crosses.
+    fn first_guilty_of_each_variable(
+        &'static self,
+        machine: &Machine,
+        tally: &Tally,
+    ) -> Vec<Report> {
         let first = *tally.first();
-        let later = tally.stale_runs().map(|run| {
+        let later = tally.runs().filter(|_| first.flaw != Flaw::Outside).map(|run| {
             let carry = machine.shadow.carry_at(run.start).filter(|_| first.flaw != Flaw::Stale);
             Report { address: run.start, len: run.len(), carry, ..first }
         });
-        std::iter::once(first).chain(later).find(|report| !self.is_excused(machine, report))
+        let (mut names, mut guilty) = (Vec::new(), Vec::new());
+        for report in std::iter::once(first).chain(later) {
+            let name = self.block_at(report.origin()).and_then(|block| block.name);
+            let is_new = guilty.is_empty() || name.is_some() && !names.contains(&name);
+            if is_new && !self.is_excused(machine, &report) {
+                names.push(name);
+                guilty.push(report);
+            }
+        }
+        guilty
     }
 
     fn is_excused(&'static self, machine: &Machine, report: &Report) -> bool {

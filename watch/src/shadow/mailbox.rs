@@ -14,7 +14,7 @@ use crate::bytes::Bytes;
 
 /// The further sites of one launch go unreported.
 const SITES: usize = 256;
-/// Of a site's further runs of stale bytes, only the latest is kept.
+/// Of a site's further runs of flawed bytes, only the latest is kept.
 const RUNS: usize = 32;
 /// A larger footprint is cut off.
 const WORDS: usize = 7 << 20;
@@ -59,15 +59,18 @@ impl Tally {
         unsafe { (*self.first.get()).assume_init_ref() }
     }
 
-    /// The stale bytes that it read. Whether that is a bug can differ from one to the next.
-    pub fn stale_runs(&self) -> impl Iterator<Item = Bytes> {
+    /// The flawed bytes. Whose they are, and whether that is a bug, can differ from one run to the
+    /// next. Those outside any block are one run, from the lowest to the highest.
+    pub fn runs(&self) -> impl Iterator<Item = Bytes> {
         let runs = &self.runs[..self.run_count.load(Acquire).min(RUNS)];
         runs.iter().map(|[start, end]| start.load(Relaxed)..end.load(Relaxed))
     }
 
-    fn add_stale_run(&self, run: &Bytes) {
-        let is_near = |known: Bytes| known.start <= run.end && run.start <= known.end;
-        let near = || self.stale_runs().position(is_near);
+    fn add_run(&self, run: &Bytes, flaw: Flaw) {
+        let is_near = |known: Bytes| {
+            flaw == Flaw::Outside || known.start <= run.end && run.start <= known.end
+        };
+        let near = || self.runs().position(is_near);
         let widen = |index: usize| {
             self.runs[index][0].fetch_min(run.start, Relaxed);
             self.runs[index][1].fetch_max(run.end, Relaxed);
@@ -155,9 +158,7 @@ impl Mailbox {
         };
         let Some(tally) = known().or_else(start) else { return };
         tally.count.fetch_add(1, Relaxed);
-        if matches!(flaw, Flaw::Stale | Flaw::Tainted) {
-            tally.add_stale_run(run);
-        }
+        tally.add_run(run, flaw);
     }
 
     pub fn set_footprint(&self, words: &[u64]) {
