@@ -27,11 +27,22 @@ const WORKLOADS: [&str; 15] = [
     "memcpy_rect",
     "stream_triad",
 ];
+/// The workloads of `checked_cost.c` that print seconds, and those that print MiB.
+const CHECKED_TIMES: [&str; 5] =
+    ["host_loop", "host_loop_in_flight", "team_in_flight", "host_loop_mapped", "kernel_in_flight"];
+const CHECKED_SIZES: [&str; 4] =
+    ["memory", "memory_undefined", "memory_of_100000_small", "memory_of_1000_guarded"];
 
 #[derive(Clone, Copy)]
 enum Side {
     Llvm,
     Offsim,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Build {
+    Plain,
+    Checked,
 }
 
 #[derive(Clone, Copy)]
@@ -45,13 +56,20 @@ fn offsim() -> OsString {
     std::env::var_os("OFFSIM").expect("OFFSIM names the command to measure")
 }
 
-fn build(name: &str, folder: &Path) -> PathBuf {
+fn build(name: &str, build: Build, folder: &Path) -> PathBuf {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(name).with_extension("c");
-    let mut clang = Command::new("clang-22");
-    clang.args(["-fopenmp", "-fopenmp-targets=x86_64-unknown-linux-gnu", "-fopenmp-version=60"]);
-    clang.args(["-O2", "-g", "-Wl,-rpath,/usr/lib/llvm-22/lib", "-o"]).arg(folder.join(name));
-    assert!(clang.arg(source).status().expect("clang 22 is installed").success());
-    folder.join(name)
+    let program = folder.join(format!("{name}-{build:?}"));
+    let (compiler, arguments) = match build {
+        Build::Plain => {
+            ("clang-22".into(), &["-fopenmp", "-fopenmp-targets=x86_64-unknown-linux-gnu"][..])
+        }
+        Build::Checked => (offsim(), &["cc"][..]),
+    };
+    let mut compiler = Command::new(compiler);
+    compiler.args(arguments).args(["-fopenmp-version=60", "-O2", "-g"]);
+    compiler.args(["-Wl,-rpath,/usr/lib/llvm-22/lib", "-o"]).args([&program, &source]);
+    assert!(compiler.status().expect("the compiler is installed").success());
+    program
 }
 
 fn command(program: &Path, side: Side, crowd: Crowd) -> Command {
@@ -68,8 +86,8 @@ fn command(program: &Path, side: Side, crowd: Crowd) -> Command {
     command
 }
 
-/// The seconds for each operation; of several copies, their mean.
-fn seconds(program: &Path, side: Side, crowd: Crowd, workload: &str, scale: u32) -> f64 {
+/// What a workload prints: as a rule, the seconds for each operation. Of several copies, the mean.
+fn measure(program: &Path, side: Side, crowd: Crowd, workload: &str, scale: u32) -> f64 {
     let mut command = command(program, side, crowd);
     command.args([workload, &scale.to_string()]).stdout(Stdio::piped());
     let (copies, start) = (if let Crowd::FourCopies = crowd { 4 } else { 1 }, Instant::now());
@@ -96,7 +114,7 @@ fn medians(rounds: usize, pair: impl Fn() -> (f64, f64)) -> [f64; 3] {
 }
 
 fn compare(program: &Path, crowd: Crowd, workload: &str, rounds: usize) -> [f64; 3] {
-    let on = |side| seconds(program, side, crowd, workload, 1);
+    let on = |side| measure(program, side, crowd, workload, 1);
     medians(rounds, || (on(Side::Llvm), on(Side::Offsim)))
 }
 
@@ -123,26 +141,52 @@ fn crowded(program: &Path) {
 fn scaling(program: &Path) {
     println!("\noffsim's time for each operation at ten times the size, over that at the usual");
     for workload in &WORKLOADS[1..] {
-        let at = |scale| seconds(program, Side::Offsim, Crowd::Alone, workload, scale);
+        let at = |scale| measure(program, Side::Offsim, Crowd::Alone, workload, scale);
         println!("{workload:<22}{:>12.2}", medians(FEW_ROUNDS, || (at(10), at(1)))[2]);
     }
 }
 
-fn footprint(program: &Path) {
+fn footprint(folder: &Path) {
     println!();
-    assert!(command(program, Side::Offsim, Crowd::Alone).status().expect("it starts").success());
+    for name in ["footprint", "small_allocations"] {
+        let mut command = command(&build(name, Build::Plain, folder), Side::Offsim, Crowd::Alone);
+        assert!(command.status().expect("it starts").success());
+    }
+}
+
+fn checked(operations: &Path, folder: &Path) {
+    let alone = |program: &Path, side, workload| measure(program, side, Crowd::Alone, workload, 1);
+    let (hooked, triad) = (build("offload_ops", Build::Checked, folder), "stream_triad");
+    let pair = || (alone(&hooked, Side::Offsim, triad), alone(operations, Side::Llvm, triad));
+    println!("\na checked build's time, over a plain one's on LLVM");
+    println!("{triad:<24}{:>10.2}", medians(ROUNDS, pair)[2]);
+
+    let [hooked, plain] =
+        [Build::Checked, Build::Plain].map(|kind| build("checked_cost", kind, folder));
+    let pair =
+        |workload| (alone(&hooked, Side::Offsim, workload), alone(&plain, Side::Offsim, workload));
+    println!("\na checked build's time, over a plain one's on offsim");
+    for workload in CHECKED_TIMES {
+        println!("{workload:<24}{:>10.2}", medians(ROUNDS, || pair(workload))[2]);
+    }
+    println!("\nthe checker's memory, in MiB");
+    for workload in CHECKED_SIZES {
+        let (with, without) = pair(workload);
+        println!("{workload:<24}{:>10.1}", with - without);
+    }
 }
 
 fn main() {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
-    let operations = build("offload_ops", folder.path());
+    let operations = build("offload_ops", Build::Plain, folder.path());
     // cargo adds `--bench`.
     for section in std::env::args().skip(1).filter(|word| !word.starts_with('-')) {
         match &*section {
             "speed" => speed(&operations),
             "crowded" => crowded(&operations),
             "scaling" => scaling(&operations),
-            "footprint" => footprint(&build("footprint", folder.path())),
+            "footprint" => footprint(folder.path()),
+            "checked" => checked(&operations, folder.path()),
             _ => panic!("there is no section `{section}`"),
         }
     }

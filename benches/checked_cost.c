@@ -1,5 +1,5 @@
-// The cost of a checked build. Build it with `offsim cc -O2` and with plain clang, and compare what
-// the two print under `offsim run`: the seconds or the MiB of the workload that the argument names.
+// The cost of a checked build: prints the seconds or the MiB of the workload that the argument names.
+// `./dev bench checked` compares a checked build of it with a plain one.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

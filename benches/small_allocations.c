@@ -1,5 +1,4 @@
 // The cost of a million live 64-byte device blocks, beside that of malloc in the same run.
-// Build it with plain clang, and start it with `offsim run`.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -128,7 +128,7 @@ fn an_older_report_does_not_outlive_a_refusal() {
     for (options, cause) in [
         ("--suppressions missing", "missing"),
         ("--config missing", "missing"),
-        ("--device sim:missing.toml", "missing.toml"),
+        ("--device cuda:0 --count 2", "--driver"),
     ] {
         let scratch = Scratch::new();
         troubles(&scratch, "", "fine").assert_clean();
