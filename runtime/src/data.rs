@@ -2,8 +2,8 @@
 
 use crate::device::{Access, Route};
 use crate::mapping::{
-    Clauses, Counts, EnterPlan, MapError, MapItem, Mapping, Shortfall, Storage, Table, Transfer,
-    plan_enter, plan_exit, plan_update,
+    Clauses, Counts, EnterPlan, ExitPlan, MapError, MapItem, Mapping, Shortfall, Storage, Table,
+    Transfer, plan_enter, plan_exit, plan_update,
 };
 use crate::runtime::DeviceState;
 use crate::{
@@ -174,7 +174,8 @@ impl Runtime {
         site: &'static Site,
     ) -> Result<Vec<Shortfall>> {
         let alignment = state.backend.info().alignment;
-        let mut plan = state.planned(plan_enter(table, clauses, self.model, alignment, site))?;
+        let mut plan = EnterPlan::default();
+        state.planned(plan_enter(table, clauses, self.model, alignment, site, &mut plan))?;
 
         let mut allocated = 0;
         let prepared = plan
@@ -217,7 +218,8 @@ impl Runtime {
         site: &'static Site,
     ) -> Result<()> {
         let mut table = state.table.write();
-        let plan = state.planned(plan_exit(&table, items, self.model))?;
+        let mut plan = ExitPlan::default();
+        state.planned(plan_exit(&table, items, self.model, &mut plan))?;
         // SAFETY: as this function requires.
         unsafe { self.transfer_all(state, &plan.downloads, site) }?;
         self.recount(state.id, &mut table, &plan.recounts, site);

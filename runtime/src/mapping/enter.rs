@@ -61,21 +61,17 @@ pub struct EnterPlan {
 }
 
 /// Plans the entry to a construct at `site`, on a device whose allocations have `alignment`.
+///
+/// It fills the caller's empty `plan`, which would take as long to return as to make.
 pub fn plan_enter(
     table: &Table,
     clauses: &Clauses,
     model: MemoryModel,
     alignment: usize,
     site: &'static Site,
-) -> Result<EnterPlan, Box<MapError>> {
-    let mut planner = Planner {
-        table,
-        model,
-        alignment,
-        site,
-        fresh: Table::default(),
-        plan: EnterPlan::default(),
-    };
+    plan: &mut EnterPlan,
+) -> Result<(), Box<MapError>> {
+    let mut planner = Planner { table, model, alignment, site, fresh: Table::default(), plan };
     for (index, item) in clauses.items.iter().enumerate().filter(|(_, item)| !item.span.is_empty())
     {
         planner.map(index, item)?;
@@ -87,13 +83,12 @@ pub fn plan_enter(
     for attach in &clauses.attachments {
         planner.attach(attach);
     }
-    let mut plan = planner.plan;
     plan.shortfalls.extend(plan.unmatched.iter().map(|&index| (index, None)));
     plan.shortfalls.sort_unstable_by_key(|&(index, _)| index);
     // One count for each mapping; a hold wins.
     plan.recounts.sort_unstable_by_key(|&(start, counts)| (start, counts.dynamic));
     plan.recounts.dedup_by_key(|&mut (start, _)| start);
-    Ok(plan)
+    Ok(())
 }
 
 struct Planner<'a> {
@@ -103,7 +98,7 @@ struct Planner<'a> {
     site: &'static Site,
     /// Finds `plan.fresh` by host address. Its device addresses are indices into that list.
     fresh: Table,
-    plan: EnterPlan,
+    plan: &'a mut EnterPlan,
 }
 
 #[derive(Clone, Copy)]

@@ -26,19 +26,19 @@ pub struct ExitPlan {
     pub removals: List<HostAddr>,
 }
 
-/// Plans the exit from a construct. Items that are not mapped are passed over.
+/// Plans the exit from a construct, into an empty `plan`. Items that are not mapped are passed over.
 pub fn plan_exit(
     table: &Table,
     items: &[MapItem],
     model: MemoryModel,
-) -> Result<ExitPlan, Box<MapError>> {
+    plan: &mut ExitPlan,
+) -> Result<(), Box<MapError>> {
     let mut mapped = List::with_capacity(items.len());
     for item in items {
         mapped.extend(find(table, item, model)?.map(|mapping| (item, mapping)));
     }
     mapped.sort_by_key(|(_, mapping)| mapping.host.start());
 
-    let mut plan = ExitPlan::default();
     for group in mapped.chunk_by(|(_, a), (_, b)| a.host == b.host) {
         let mapping = group[0].1;
         let counts =
@@ -55,7 +55,7 @@ pub fn plan_exit(
             }
         }
     }
-    Ok(plan)
+    Ok(())
 }
 
 /// Plans a `target update`. Items that are not mapped are passed over.

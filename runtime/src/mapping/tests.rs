@@ -20,7 +20,13 @@ fn plan(
     attachments: &[Attach],
 ) -> Result<EnterPlan, Box<MapError>> {
     let clauses = Clauses { items: items.into(), attachments: attachments.into() };
-    plan_enter(table, &clauses, MemoryModel::Discrete, 256, Site::UNKNOWN)
+    let mut plan = EnterPlan::default();
+    plan_enter(table, &clauses, MemoryModel::Discrete, 256, Site::UNKNOWN, &mut plan).map(|()| plan)
+}
+
+fn exit(table: &Table, items: &[MapItem]) -> Result<ExitPlan, Box<MapError>> {
+    let mut plan = ExitPlan::default();
+    plan_exit(table, items, MemoryModel::Discrete, &mut plan).map(|()| plan)
 }
 
 /// Each range is mapped once, at its own address plus 1000.
@@ -49,10 +55,7 @@ fn items_inside_one_mapping_count_once() {
     let again = plan(&table, &items, &[]).unwrap();
     assert_eq!(again.recounts[..], [(HostAddr(100), Counts { dynamic: 2, holds: 0 })]);
     assert_eq!(uploaded(&again), []);
-    assert_eq!(
-        plan_exit(&table, &items, MemoryModel::Discrete).unwrap().removals[..],
-        [HostAddr(100)]
-    );
+    assert_eq!(exit(&table, &items).unwrap().removals[..], [HostAddr(100)]);
 }
 
 #[test]
@@ -136,7 +139,7 @@ fn an_explicit_item_conflicts_exactly_when_it_is_partly_inside() {
         };
         let expected = table.iter().any(partly);
         plan(&table, &[new], &[]).is_err() == expected
-            && plan_exit(&table, &[new], MemoryModel::Discrete).is_err() == expected
+            && exit(&table, &[new]).is_err() == expected
             && plan_update(&table, &[new], MemoryModel::Discrete).is_err() == expected
     }
     crate::laws::check(holds as fn(_, _) -> bool);
