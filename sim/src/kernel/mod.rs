@@ -8,6 +8,7 @@ mod gpu_calls;
 mod light_loops;
 pub mod loader;
 mod parallel;
+mod placement;
 pub mod process;
 mod server;
 mod teams;

@@ -10,6 +10,7 @@ use offsim_process::call;
 use offsim_process::thread::Thread;
 use rustix::mm::MapFlags;
 
+use super::placement::Placement;
 use super::{faults, loader, teams};
 use crate::memory::{PageChange, map_file, seal};
 use crate::protocol::{Command, Control, Lane, Outcome, PAYLOAD, descriptor};
@@ -30,26 +31,31 @@ pub unsafe fn start_lane(control: &'static Control, lane: usize) -> io::Result<T
 fn serve(control: &'static Control, index: usize) {
     let lane = &control.lanes[index];
     let mut staged = Vec::new();
+    let mut placement = Placement::default();
     // SAFETY: the identity never changes. If the mask is refused, the inherited one will do.
     unsafe {
         libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &control.identity.get().cpus)
     };
     loop {
         lane.request.wait(lane.reply.rings());
+        placement.note_command(lane.request.was_rung_from_here());
         // SAFETY: the request gave this thread the turn, and the host vouches for its commands.
         unsafe {
             let command = lane.command.get();
             if let Command::Retire = command {
                 return;
             }
-            lane.outcome.set(match perform(control, lane, command, &mut staged) {
+            let outcome = match perform(control, lane, command, &mut staged) {
                 Ok(values) => Outcome::Done(values),
                 Err(message) => {
                     let message = &message.as_bytes()[..message.len().min(PAYLOAD)];
                     lane.set_payload(message);
                     Outcome::Failed(message.len())
                 }
-            });
+            };
+            if lane.outcome.get() != outcome {
+                lane.outcome.set(outcome);
+            }
         }
         lane.reply.ring();
     }

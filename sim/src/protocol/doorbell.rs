@@ -18,15 +18,46 @@ const SLOW_YIELD: Duration = Duration::from_micros(500);
 const BAN_FACTOR: u32 = 20;
 const MAX_BAN: Duration = Duration::from_millis(200);
 
+/// A yield this slow ran another thread, so the processor is crowded.
+const CROWDED_YIELD: Duration = Duration::from_nanos(1500);
+/// In a crowd, two sides that give up early are seldom running at once. This outlasts the peer's
+/// wait for its processor, and then they stay in step for a time slice.
+const LONG_SPIN: Duration = Duration::from_micros(200);
+
 thread_local! {
-    static NO_YIELD_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+    static YIELDS: Ban = const { Ban::new() };
+    static LONG_SPINS: Ban = const { Ban::new() };
+    static LAST_YIELD: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
+/// Keeps a thread for a while from a way of waiting that did harm.
+struct Ban(Cell<Option<Instant>>);
+
+impl Ban {
+    const fn new() -> Self {
+        Self(Cell::new(None))
+    }
+
+    fn holds_at(&self, now: Instant) -> bool {
+        self.0.get().is_some_and(|until| until > now)
+    }
+
+    fn impose(&self, length: Duration) {
+        self.0.set(Some(Instant::now() + length));
+    }
+}
+
+/// The lowest bit of a bell's state, below the count.
+const SLEEPING: u32 = 1;
+const RING: u32 = 2;
+
 /// For one waiter at a time.
+///
+/// A spinning waiter takes the cache line back between any two of the ringer's accesses, so a ring
+/// is one atomic operation.
 #[repr(C)]
 pub struct Doorbell {
-    rings: AtomicU32,
-    sleeping: AtomicU32,
+    state: AtomicU32,
     ringer_cpu: AtomicU32,
 }
 
@@ -37,46 +68,78 @@ fn current_cpu() -> u32 {
 
 impl Doorbell {
     pub fn rings(&self) -> u32 {
-        self.rings.load(Ordering::Acquire)
+        self.state.load(Ordering::Acquire) / RING
     }
 
     pub fn ring(&self) {
-        self.ringer_cpu.store(current_cpu(), Ordering::Relaxed);
-        self.rings.fetch_add(1, Ordering::SeqCst);
-        self.wake();
+        let cpu = current_cpu();
+        if self.ringer_cpu.load(Ordering::Relaxed) != cpu {
+            self.ringer_cpu.store(cpu, Ordering::Relaxed);
+        }
+        self.wake_from(self.state.fetch_add(RING, Ordering::SeqCst));
     }
 
     /// Ends a [`Doorbell::sleep`] early.
     pub fn wake(&self) {
-        if self.sleeping.load(Ordering::SeqCst) != 0 {
+        self.wake_from(self.state.load(Ordering::SeqCst));
+    }
+
+    fn wake_from(&self, state: u32) {
+        if state & SLEEPING != 0 {
             // It fails only for a bad address.
-            let _ = futex::wake(&self.rings, Flags::empty(), 1);
+            let _ = futex::wake(&self.state, Flags::empty(), 1);
         }
     }
 
-    /// Waits a few microseconds for the count to differ from `seen`, and says whether it does.
+    /// Whether the last ring came from the processor that runs this thread.
+    pub fn was_rung_from_here(&self) -> bool {
+        self.ringer_cpu.load(Ordering::Relaxed) == current_cpu()
+    }
+
+    /// Waits briefly for the count to differ from `seen`, and says whether it does.
     pub fn poll(&self, seen: u32) -> bool {
         // Spinning cannot help a peer that needs this very processor.
-        let is_apart = self.ringer_cpu.load(Ordering::Relaxed) != current_cpu();
+        let is_apart = !self.was_rung_from_here();
         if is_apart && self.spin(seen) {
             return true;
         }
-        let (start, spin) = (Instant::now(), if is_apart { SPIN } else { Duration::ZERO });
-        let mut now = start;
+        let start = Instant::now();
+        let may_yield = !YIELDS.with(|ban| ban.holds_at(start));
+        if is_apart {
+            let is_long =
+                LAST_YIELD.get() > CROWDED_YIELD && !LONG_SPINS.with(|ban| ban.holds_at(start));
+            if self.spin_until(seen, start + if is_long { LONG_SPIN } else { SPIN }) {
+                return true;
+            }
+            if is_long {
+                // The peer is at real work, and may want this processor for it.
+                LONG_SPINS.with(|ban| ban.impose(LONG_SPIN));
+            }
+        }
+        may_yield && self.yield_a_while(seen)
+    }
+
+    fn yield_a_while(&self, seen: u32) -> bool {
+        let mut now = Instant::now();
+        let end = now + YIELD;
         while self.rings() == seen {
-            if now - start < spin {
-                if self.spin(seen) {
-                    break;
-                }
-                now = Instant::now();
-            } else if now - start < YIELD && NO_YIELD_UNTIL.get().is_none_or(|until| until <= now) {
-                std::thread::yield_now();
-                let took = now.elapsed();
-                now += took;
-                if took > SLOW_YIELD {
-                    NO_YIELD_UNTIL.set(Some(now + MAX_BAN.min(took * BAN_FACTOR)));
-                }
-            } else {
+            if now >= end {
+                return false;
+            }
+            std::thread::yield_now();
+            let took = now.elapsed();
+            now += took;
+            LAST_YIELD.set(took);
+            if took > SLOW_YIELD {
+                YIELDS.with(|ban| ban.impose(MAX_BAN.min(took * BAN_FACTOR)));
+            }
+        }
+        true
+    }
+
+    fn spin_until(&self, seen: u32, end: Instant) -> bool {
+        while !self.spin(seen) {
+            if Instant::now() >= end {
                 return false;
             }
         }
@@ -93,10 +156,10 @@ impl Doorbell {
     /// Sleeps until the count differs from `seen`, or less, and says whether it does.
     pub fn sleep(&self, seen: u32, timeout: Option<Duration>) -> bool {
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        self.sleeping.store(1, Ordering::SeqCst);
+        self.state.fetch_or(SLEEPING, Ordering::SeqCst);
         // A changed count, a signal and a timeout all just end the sleep.
-        let _ = futex::wait(&self.rings, Flags::empty(), seen, timeout.as_ref());
-        self.sleeping.store(0, Ordering::SeqCst);
+        let _ = futex::wait(&self.state, Flags::empty(), seen * RING + SLEEPING, timeout.as_ref());
+        self.state.fetch_and(!SLEEPING, Ordering::SeqCst);
         self.rings() != seen
     }
 

@@ -129,7 +129,7 @@ pub struct Control {
 /// ringing `reply` gives it back.
 ///
 /// A launch costs what its cache lines take to change cores. So both bells and the outcome share
-/// one, and the host does not store again what the others hold already.
+/// one, and neither side stores again what a line holds already.
 #[repr(C, align(64))]
 pub struct Lane {
     pub request: Doorbell,
@@ -232,8 +232,10 @@ pub enum Command {
     Retire,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Outcome {
+    /// First, so that zeroes are a valid outcome.
     Done([usize; 2]),
     /// The payload holds a message of this length.
     Failed(usize),
