@@ -20,3 +20,5 @@ add_test(NAME without_openmp COMMAND ${CMAKE_COMMAND} -E true)
 add_executable(test_ranks test_ranks.c)
 target_link_libraries(test_ranks field MPI::MPI_C)
 add_test(NAME ranks COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 3 $<TARGET_FILE:test_ranks>)
+# Open MPI would refuse three ranks on two cores.
+set_tests_properties(ranks PROPERTIES ENVIRONMENT OMPI_MCA_rmaps_base_oversubscribe=1)

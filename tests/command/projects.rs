@@ -9,12 +9,11 @@ use crate::{TROUBLES, TROUBLES_SOURCE, text};
 
 const OFFSIM: &str = env!("CARGO_BIN_EXE_offsim");
 
-/// Lets Open MPI run as root, on few cores, and with shared memory alone.
+/// Lets Open MPI run as root, and with shared memory alone.
 fn with_mpi(command: &mut Command) -> &mut Command {
     command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).envs([
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
         ("OMPI_MCA_btl", "self,vader"),
         ("OMPI_MCA_pml", "ob1"),
     ])
@@ -52,7 +51,7 @@ fn under_ctest_only_the_buggy_tests_fail_and_mpirun_works_inside_and_outside() {
 
     let mut mpirun = Command::new("mpirun");
     with_mpi(&mut mpirun)
-        .args(["-n", "3", OFFSIM, "run", "--report"])
+        .args(["--oversubscribe", "-n", "3", OFFSIM, "run", "--report"])
         .arg(scratch.path("report.json"));
     let run = scratch.finish(mpirun.arg(build.join("test_ranks")).output().unwrap());
     assert_eq!((run.status, ranks(&run.report)), (66, vec![vec![1, 2]]), "{run:#?}");
