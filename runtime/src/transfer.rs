@@ -157,6 +157,7 @@ impl Runtime {
 
     /// Checks that a range is memory of its place, and gives the pointer to reach it by: a host
     /// pointer for ordinary host memory, even if a device that can reach that was named.
+    #[inline(always)]
     pub(crate) fn validate(&self, pointer: Pointer, len: usize, access: Access) -> Result<Pointer> {
         let bad = || Error::BadRange { pointer, len, access };
         let address = DeviceAddr(pointer.address());
@@ -194,6 +195,7 @@ impl Runtime {
         answers.find(|(_, info)| !matches!(info, PointerInfo::Unknown | PointerInfo::Peer(_)))
     }
 
+    #[inline(always)]
     fn validate_at(
         &self,
         base: Pointer,
@@ -216,6 +218,7 @@ impl Runtime {
         })
     }
 
+    #[inline(always)]
     fn validate_pair(
         &self,
         from: Pointer,

@@ -54,7 +54,9 @@ impl Routine {
     }
 }
 
+// Inlined into an entry point, a transfer stays in registers and is matched at compile time.
 impl Transfer {
+    #[inline(always)]
     fn copy(
         routine: Routine,
         [to, from]: [usize; 2],
@@ -95,6 +97,7 @@ impl Transfer {
         })
     }
 
+    #[inline(always)]
     fn fill(
         routine: Routine,
         start: usize,
@@ -108,6 +111,7 @@ impl Transfer {
 
     /// # Safety
     /// The host ranges are the program's to read and write. Missing ones are caught as a fault.
+    #[inline(always)]
     unsafe fn perform(self, routine: Routine) -> Option<()> {
         let site = routine.site;
         // SAFETY: as this function requires.
