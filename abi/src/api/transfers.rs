@@ -54,7 +54,7 @@ impl Routine {
     }
 }
 
-// Inlined into an entry point, a transfer stays in registers and is matched at compile time.
+// Inlining into the entry points matters for small copies and fills.
 impl Transfer {
     #[inline(always)]
     fn copy(

@@ -3,9 +3,11 @@
 //! Sharing one costs two context switches for every command, and Linux does not part two threads
 //! that take turns.
 
-use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 
-/// A move costs as much as some ten commands, and may not last.
+use crate::protocol::current_cpu;
+
+/// A move takes three system calls, and may not last.
 const COMMANDS_BEFORE_A_MOVE: u32 = 256;
 
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl Placement {
 fn leave_this_processor() -> rustix::io::Result<()> {
     let allowed = sched_getaffinity(None)?;
     let mut others = allowed;
-    others.unset(sched_getcpu());
+    others.unset(current_cpu() as usize);
     sched_setaffinity(None, &others)?;
     sched_setaffinity(None, &allowed)
 }
@@ -42,7 +44,7 @@ mod tests {
     #[test]
     fn a_move_leaves_the_allowed_processors_as_they_were() {
         let mut only_this = CpuSet::new();
-        only_this.set(sched_getcpu());
+        only_this.set(current_cpu() as usize);
         for allowed in [sched_getaffinity(None).unwrap(), only_this] {
             sched_setaffinity(None, &allowed).unwrap();
             assert_eq!(leave_this_processor().is_ok(), allowed.count() > 1);

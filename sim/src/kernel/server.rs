@@ -45,17 +45,14 @@ fn serve(control: &'static Control, index: usize) {
             if let Command::Retire = command {
                 return;
             }
-            let outcome = match perform(control, lane, command, &mut staged) {
+            lane.outcome.set_if_changed(match perform(control, lane, command, &mut staged) {
                 Ok(values) => Outcome::Done(values),
                 Err(message) => {
                     let message = &message.as_bytes()[..message.len().min(PAYLOAD)];
                     lane.set_payload(message);
                     Outcome::Failed(message.len())
                 }
-            };
-            if lane.outcome.get() != outcome {
-                lane.outcome.set(outcome);
-            }
+            });
         }
         lane.reply.ring();
     }

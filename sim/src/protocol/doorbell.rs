@@ -61,7 +61,7 @@ pub struct Doorbell {
     ringer_cpu: AtomicU32,
 }
 
-fn current_cpu() -> u32 {
+pub fn current_cpu() -> u32 {
     // SAFETY: it has no preconditions.
     unsafe { libc::sched_getcpu() as u32 }
 }

@@ -15,7 +15,7 @@ use offsim_runtime::device::{FaultCause, Grid};
 
 use crate::checker::Tag;
 
-pub use doorbell::Doorbell;
+pub use doorbell::{Doorbell, current_cpu};
 pub use output::Output;
 
 /// How many kernels can run on a device at once.
@@ -58,6 +58,22 @@ impl<T: Copy> Shared<T> {
     pub unsafe fn set(&self, value: T) {
         // SAFETY: as this function requires.
         unsafe { self.as_ptr().write(value) }
+    }
+
+    /// Leaves the cache line with the other side too, if it holds `value` already.
+    ///
+    /// # Safety
+    /// It holds a valid `T`, and nobody else is using it.
+    pub unsafe fn set_if_changed(&self, value: T)
+    where
+        T: PartialEq,
+    {
+        // SAFETY: as this function requires.
+        unsafe {
+            if self.get() != value {
+                self.set(value);
+            }
+        }
     }
 }
 
@@ -154,9 +170,7 @@ impl Lane {
     pub unsafe fn repeat_or_set(&self, command: Command, words: &[usize]) {
         // SAFETY: as this function requires.
         unsafe {
-            if self.command.get() != command {
-                self.command.set(command);
-            }
+            self.command.set_if_changed(command);
             if !self.payload::<usize>(words.len()).iter().eq(words) {
                 self.set_payload(words);
             }
